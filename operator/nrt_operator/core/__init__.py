@@ -1,0 +1,1 @@
+"""The model and the arithmetic. Pure: no I/O and no clock."""

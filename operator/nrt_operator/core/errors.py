@@ -1,0 +1,46 @@
+"""The errors that a user can act on. Each is shown as one line, never as a traceback."""
+
+
+class NrtError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+    cause = "error"  # The label of this kind of error in metrics.
+
+
+class ParseError(NrtError):
+    """Text or a document that does not have the expected form."""
+
+    cause = "parse"
+
+
+class SettingError(NrtError):
+    cause = "setting"
+
+
+class SysfsError(NrtError):
+    cause = "sysfs"
+
+
+class KubeletError(NrtError):
+    """The kubelet's socket gave no usable answer."""
+
+    cause = "kubelet"
+
+
+class KubeletStartingError(NrtError):
+    """The kubelet answered with part of the truth, and the rest is not known from anywhere else."""
+
+    cause = "kubelet_starting"
+
+
+class KubeletConfigError(NrtError):
+    cause = "kubelet_config"
+
+
+class ApiError(NrtError):
+    cause = "api"
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after

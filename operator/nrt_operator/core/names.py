@@ -1,0 +1,54 @@
+"""The names that this project puts into a cluster. Users and schedulers depend on every one."""
+
+GROUP = "topology.node.k8s.io"
+VERSION = "v1alpha2"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "NodeResourceTopology"
+PLURAL = "noderesourcetopologies"
+TOPOLOGIES_PATH = f"/apis/{API_VERSION}/{PLURAL}"
+
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+MANAGED_BY = "nrt-operator"
+AGENT_POD_SELECTOR = "app.kubernetes.io/name=nrt-operator,app.kubernetes.io/component=agent"
+AGENT_FIELD_MANAGER = "nrt-agent"
+CONTROLLER_FIELD_MANAGER = "nrt-controller"
+
+HOLDERS_ANNOTATION = "nrt-operator/holders"
+WAKE_ANNOTATION = "nrt-operator/woken-at"
+LEGACY_FINGERPRINT_ANNOTATION = f"{GROUP}/fingerprint"
+
+# Attributes of the object
+TOPOLOGY_POLICY = "topologyManagerPolicy"
+TOPOLOGY_SCOPE = "topologyManagerScope"
+MAX_NUMA_NODES = "topologyManagerMaxNUMANodes"
+CPU_POLICY = "cpuManagerPolicy"
+MEMORY_POLICY = "memoryManagerPolicy"
+CPU_POLICY_OPTIONS = "cpuManagerPolicyOptions"  # `name=value` pairs joined by commas; absent when there are none.
+THREADS_PER_CORE = "threadsPerCore"
+ACCOUNTING = "accounting"  # `exact` or `estimated`
+FINGERPRINT = "nodeTopologyPodsFingerprint"
+FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"
+PLACEMENT_METADATA = f"{GROUP}/numaplacement-metadata"
+
+# Attributes of a zone
+NUMA_NODE_ID = "numaNodeId"
+MEMORY_GROUP = "memoryGroup"  # Zone names joined by commas; absent unless memory spans this zone and others.
+PLACEMENT_VECTOR = f"{GROUP}/numaplacement-vector"
+
+CPU = "cpu"
+MEMORY = "memory"
+HUGEPAGES_PREFIX = "hugepages-"
+
+
+def zone_name(index: int) -> str:
+    return f"node-{index}"
+
+
+def is_memory(resource: str) -> bool:
+    """Whether the kubelet's memory manager looks after the resource."""
+    return resource == MEMORY or resource.startswith(HUGEPAGES_PREFIX)
+
+
+def is_device(resource: str) -> bool:
+    """Whether the resource is what Kubernetes calls non-native."""
+    return "/" in resource and "kubernetes.io/" not in resource

@@ -44,3 +44,9 @@ class ApiError(NrtError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+
+
+def quote(value: object, limit: int = 60) -> str:
+    """A piece of bad input, made short and safe enough for a one-line message."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."

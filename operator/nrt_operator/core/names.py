@@ -14,6 +14,7 @@ AGENT_FIELD_MANAGER = "nrt-agent"
 CONTROLLER_FIELD_MANAGER = "nrt-controller"
 
 HOLDERS_ANNOTATION = "nrt-operator/holders"
+FREE_CPUS_ANNOTATION = "nrt-operator/free-cpus"  # A printer column shows one value, so this joins the zones.
 WAKE_ANNOTATION = "nrt-operator/woken-at"
 LEGACY_FINGERPRINT_ANNOTATION = f"{GROUP}/fingerprint"
 

@@ -1,0 +1,3 @@
+from nrt_operator.cli.main import main
+
+main(prog_name="nrt")

@@ -1,0 +1,79 @@
+"""Splits held memory among NUMA nodes the way the kubelet's memory manager does.
+
+A block on several nodes fills them in ascending order and is released in ascending order too, so
+the split depends on history. Only the state file has it.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+
+from nrt_operator.core.model import MemoryBlock, MemoryLedger
+
+Bytes = Mapping[tuple[int, str], int]  # By NUMA node and resource
+
+
+def held_memory(blocks: Iterable[MemoryBlock], allocatable: Bytes, ledger: MemoryLedger | None) -> Bytes:
+    live = _totals(blocks)
+    if ledger is None:
+        return _upper_bound(live)
+    recorded = _totals(block for pod in ledger.pods.values() for grant in pod.values() for block in grant.memory)
+    held = Counter(ledger.reserved)
+    # What the next admission will purge
+    for (nodes, resource), size in (recorded - live).items():
+        _release(held, nodes, resource, size)
+    # The totals and the entries are written one after the other. Go by the entries in between,
+    # or a purged block would seem held again for a moment.
+    for group in _groups({nodes for nodes, _ in live} | {(node,) for node, _ in held}):
+        for resource in {resource for _, resource in allocatable}:
+            wanted = sum(size for (nodes, name), size in live.items() if name == resource and nodes[0] in group)
+            surplus = sum(held[node, resource] for node in group) - wanted
+            if surplus < 0:
+                _take(held, group, resource, -surplus, allocatable)
+            elif not ledger.balanced:
+                _release(held, group, resource, surplus)
+    return held
+
+
+def memory_groups(blocks: Iterable[MemoryBlock]) -> Mapping[int, tuple[int, ...]]:
+    """For each node that shares a block with others, all the nodes that it is tied to."""
+    return {node: group for group in _groups({each.nodes for each in blocks if len(each.nodes) > 1}) for node in group}
+
+
+def _totals(blocks: Iterable[MemoryBlock]) -> Counter[tuple[tuple[int, ...], str]]:
+    totals: Counter[tuple[tuple[int, ...], str]] = Counter()
+    for resource, size, nodes in blocks:
+        if nodes:
+            totals[nodes, resource] += size
+    return totals
+
+
+def _upper_bound(live: Mapping[tuple[tuple[int, ...], str], int]) -> Bytes:
+    """Without the history, any node of a group may be the one that holds it all."""
+    held: Counter[tuple[int, str]] = Counter()
+    for (nodes, resource), size in live.items():
+        for node in nodes:
+            held[node, resource] += size
+    return held
+
+
+def _groups(affinities: Iterable[Collection[int]]) -> set[tuple[int, ...]]:
+    """Joins sets of nodes that overlap, which kubelets before 1.32 allowed."""
+    group_of: dict[int, tuple[int, ...]] = {}
+    for nodes in affinities:
+        group = tuple(sorted({member for node in nodes for member in group_of.get(node, (node,))}))
+        group_of.update(dict.fromkeys(group, group))
+    return set(group_of.values())
+
+
+def _release(held: Counter[tuple[int, str]], nodes: Iterable[int], resource: str, size: int) -> None:
+    for node in nodes:
+        part = min(size, held[node, resource])
+        held[node, resource] -= part
+        size -= part
+
+
+def _take(held: Counter[tuple[int, str]], nodes: Iterable[int], resource: str, size: int, limits: Bytes) -> None:
+    for node in nodes:
+        part = min(size, max(0, limits.get((node, resource), 0) - held[node, resource]))
+        held[node, resource] += part
+        size -= part

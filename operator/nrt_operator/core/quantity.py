@@ -1,0 +1,41 @@
+"""Kubernetes quantities, such as `500m`, `2Gi` and `1e3`."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+
+from nrt_operator.core.errors import ParseError, quote
+from nrt_operator.core.names import CPU
+
+MILLI = 1000
+
+_BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
+_DECIMAL = {prefix: Fraction(1000) ** power for power, prefix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
+_UNITS = _BINARY | _DECIMAL
+# The bounds on digits keep a hostile exponent from turning into a huge integer.
+_QUANTITY = re.compile(r"([+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30}))(?:([eE][+-]?\d{1,2})|([a-zA-Z]{0,2}))", re.ASCII)
+
+
+def parse_quantity(value: object) -> Fraction:
+    match = _QUANTITY.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
+    if not match or (match[3] or "") not in _UNITS:
+        raise ParseError(f"{quote(value)} is not a quantity such as 2, 500m or 4Gi")
+    return Fraction(match[1] + (match[2] or "")) * _UNITS[match[3] or ""]
+
+
+def parse_amount(resource: str, value: object) -> int:
+    """Millicores for cpu and whole units for the rest, rounded up as Kubernetes does."""
+    return math.ceil(parse_quantity(value) * (MILLI if resource == CPU else 1))
+
+
+def parse_amounts(resources: Mapping[str, object] | None) -> dict[str, int]:
+    return {name: parse_amount(name, value) for name, value in (resources or {}).items()}
+
+
+def format_bytes(size: int) -> str:
+    """The shortest exact quantity."""
+    for unit, factor in reversed(_BINARY.items()):
+        if size and size % factor == 0:
+            return f"{size // factor}{unit}"
+    return str(size)

@@ -1,0 +1,88 @@
+PYTHON ?= python3
+# Cluster tests mostly wait, so this many fit on two cores.
+WORKERS ?= 4
+IMAGE ?= nrt-operator:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts/nrt-operator/Chart.yaml)
+
+BIN := .venv/bin
+VENV := .venv/.installed
+# Old on purpose: its stubs load on protobuf 5 and newer. It pins its own protobuf, so it lives apart.
+GRPCIO_TOOLS := 1.68.1
+PROTOC_VENV := .tools/grpcio-tools-$(GRPCIO_TOOLS)
+PROTOC := $(PROTOC_VENV)/bin/python -m grpc_tools.protoc
+SOURCES := operator/nrt_operator/sources
+PARALLEL := -n $(WORKERS) --maxschedchunk 1
+
+.DELETE_ON_ERROR:
+.PHONY: help install demo test test-unit test-cluster test-versions lint format proto proto-check requirements image clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+install: $(VENV) ## Install the project and its development tools into .venv
+
+demo: $(VENV) ## Run the agent on a real kubelet; KEEP=1 ends in a shell inside the cluster
+	@PYTHONPATH=tests $(BIN)/python -m lab.demo $(if $(KEEP),--keep)
+
+test: $(VENV) ## Run every test
+	$(BIN)/pytest $(PARALLEL)
+
+test-unit: $(VENV) ## Run the tests that need no cluster
+	$(BIN)/pytest --ignore tests/cluster
+
+test-cluster: $(VENV) ## Run the tests on a real API server and kubelet
+	$(BIN)/pytest $(PARALLEL) tests/cluster
+
+test-versions: $(VENV) ## Run the accounting tests on each minor version of Kubernetes
+	LAB_VERSIONS=all $(BIN)/pytest $(PARALLEL) tests/cluster -m accounting
+
+lint: $(VENV) proto-check ## Check style, types, layers and generated code
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV) ## Apply ruff's fixes and formatting
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# Writes the stubs into the tree whose root is the argument.
+define stubs
+	mkdir -p $(1)/$(SOURCES) $(1)/tests
+	$(PROTOC) -Iproto --python_out=$(1)/$(SOURCES) --pyi_out=$(1)/$(SOURCES) podresources.proto
+	$(PROTOC) -Itests --python_out=$(1)/tests tests/lab/proto/*.proto
+endef
+
+proto: $(PROTOC_VENV)/.installed ## Write the protobuf stubs again
+	$(call stubs,.)
+
+proto-check: $(PROTOC_VENV)/.installed
+	rm -rf .tools/stubs
+	$(call stubs,.tools/stubs)
+	@for stub in $$(cd .tools/stubs && find . -type f); do \
+		cmp $$stub .tools/stubs/$$stub || { echo "$$stub is out of date: run make proto"; exit 1; }; \
+	done
+
+COMPILE := .tools/uv/bin/uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate
+
+requirements: ## Pin the newest version of every dependency
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv
+	$(COMPILE) pyproject.toml -o requirements/runtime.txt
+	$(COMPILE) requirements/runtime.txt requirements/dev.in -o requirements/dev.txt
+
+image: ## Build the container image, named IMAGE
+	docker build --tag $(IMAGE) .
+
+clean: ## Remove all that the other targets installed
+	rm -rf .venv .tools dist
+
+$(VENV): requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements/dev.txt --editable .
+	@touch $@
+
+$(PROTOC_VENV)/.installed:
+	$(PYTHON) -m venv $(PROTOC_VENV)
+	$(PROTOC_VENV)/bin/pip install --quiet grpcio-tools==$(GRPCIO_TOOLS)
+	@touch $@

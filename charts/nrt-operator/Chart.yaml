@@ -1,0 +1,8 @@
+apiVersion: v2
+name: nrt-operator
+description: Tells topology-aware schedulers what is free in each NUMA zone of each node
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+kubeVersion: ">=1.30.0-0"
+keywords: [numa, topology, scheduler, noderesourcetopology]

@@ -1,0 +1,24 @@
+{{- if .Values.networkPolicy.enabled -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "nrt.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "nrt.releaseLabels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "nrt.releaseSelector" . | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        - port: metrics
+      {{- with .Values.networkPolicy.metricsFrom }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+  # Neither component needs DNS.
+  egress:
+    - ports:
+        {{- range .Values.networkPolicy.egressPorts }}
+        - port: {{ . }}
+        {{- end }}
+{{- end }}

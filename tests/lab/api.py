@@ -10,6 +10,7 @@ from typing import Any
 
 HOST, PORT = "127.0.0.1", 6443
 SERVER = f"https://{HOST}:{PORT}"
+IN_CLUSTER = {"KUBERNETES_SERVICE_HOST": HOST, "KUBERNETES_SERVICE_PORT": str(PORT)}
 TOPOLOGIES = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies"
 
 

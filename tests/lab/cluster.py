@@ -2,9 +2,7 @@
 
 import shutil
 import subprocess
-import sysconfig
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from . import program, sandbox, tools
 from .api import Api
@@ -13,8 +11,6 @@ from .device_plugin import DevicePlugin
 from .kubelet import NODE, NODE_PATH, Kubelet
 from .machine import Machine
 from .waiting import wait
-
-NRT = Path(sysconfig.get_path("scripts"), "nrt")
 
 
 class Cluster:
@@ -51,13 +47,15 @@ class Cluster:
         if reuse:
             plane.clear()
         else:
-            plane = self.control_plane = ControlPlane(version, controllers=controllers)
+            plane = self.control_plane = ControlPlane(version, service_accounts=controllers)
             self.api = plane.api
             plane.start()
         for user in USERS:
             plane.grant(user)
         if crd:
             plane.install_crd()
+        if controllers:  # After the CRD, which the garbage collector would otherwise take 30 s to notice.
+            plane.start_controllers()
         self.machine = machine or Machine()
         self.machine.mount()
         self.kubelet = Kubelet(plane)
@@ -77,7 +75,7 @@ class Cluster:
         """That of an administrator's shell on the node, with kubectl, helm and nrt on the path."""
         inherited = program.environment()
         return inherited | {
-            "PATH": f"{tools.folder(self.control_plane.version)}:{NRT.parent}:{inherited.get('PATH', '')}",
+            "PATH": f"{tools.folder(self.control_plane.version)}:{tools.NRT.parent}:{inherited.get('PATH', '')}",
             "KUBECONFIG": str(self.control_plane.kubeconfig),
             "KUBECACHEDIR": str(self.dir / "kube-cache"),
             "HELM_CACHE_HOME": str(self.dir / "helm-cache"),

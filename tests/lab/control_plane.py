@@ -41,8 +41,9 @@ class Request:
 
 
 class ControlPlane:
-    def __init__(self, version: str, *, controllers: bool) -> None:
-        self.version, self.controllers = version, controllers
+    def __init__(self, version: str, *, service_accounts: bool) -> None:
+        self.version = version
+        self._service_accounts = service_accounts
         self.dir = sandbox.SCRATCH / "control-plane"
         shutil.rmtree(self.dir, ignore_errors=True)
         self.dir.mkdir()
@@ -60,18 +61,15 @@ class ControlPlane:
     def start(self) -> None:
         urls = [f"--listen-client-urls={_ETCD}", f"--advertise-client-urls={_ETCD}"]
         self.etcd.spawn([self._bin / "etcd", f"--data-dir={self.dir}/etcd", *urls])
+        self.authority.issue("apiserver", HOST)
+        self.replace_signing_key()
         self.start_apiserver()
-        if self.controllers:
-            self._start_controllers()
 
     def start_apiserver(self, *flags: str) -> None:
-        certificate, key = self.dir / "apiserver.crt", self.dir / "apiserver.key"
-        if not certificate.exists():
-            self.authority.issue("apiserver", HOST)
         # Without the controllers no namespace has a default service account.
         admission = (
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement"
-            if self.controllers
+            if self._service_accounts
             else "--disable-admission-plugins=ServiceAccount"
         )
         self.apiserver.spawn(
@@ -81,13 +79,13 @@ class ControlPlane:
                 f"--bind-address={HOST}",
                 f"--advertise-address={sandbox.NODE_ADDRESS}",
                 "--endpoint-reconciler-type=none",
-                f"--tls-cert-file={certificate}",
-                f"--tls-private-key-file={key}",
+                f"--tls-cert-file={self.dir}/apiserver.crt",
+                f"--tls-private-key-file={self.dir}/apiserver.key",
                 f"--token-auth-file={self._write_tokens()}",
                 "--authorization-mode=Node,RBAC",
                 admission,
-                f"--service-account-key-file={key}",
-                f"--service-account-signing-key-file={key}",
+                f"--service-account-key-file={self.dir}/signing.key",
+                f"--service-account-signing-key-file={self.dir}/signing.key",
                 "--service-account-issuer=https://lab.invalid",
                 "--service-cluster-ip-range=192.0.2.128/26",
                 "--kubelet-preferred-address-types=InternalIP",
@@ -100,10 +98,28 @@ class ControlPlane:
         wait("API server", lambda: self.apiserver.require_running() and self.api.get("/readyz") == "ok", 180)
         wait("default namespace", lambda: self.api.get("/api/v1/namespaces/default"))
 
+    def start_controllers(self) -> None:
+        common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+        self.controller_manager.spawn(
+            [
+                self._bin / "kube-controller-manager",
+                f"--controllers={_CONTROLLERS}",
+                f"--root-ca-file={self.authority.certificate}",
+                f"--flex-volume-plugin-dir={self.dir}/volume-plugins",
+                *common,
+            ]
+        )
+        self.scheduler.spawn([self._bin / "kube-scheduler", *common])
+        wait("default service account", lambda: self.api.get("/api/v1/namespaces/default/serviceaccounts/default"), 120)
+
+    def replace_signing_key(self) -> None:
+        """From the API server's next start, it accepts no earlier service account token."""
+        self.authority.issue("signing", HOST)
+
     @property
     def reusable(self) -> bool:
         """What a test did with the controllers, or with flags of its own, cannot be listed and undone."""
-        return self.etcd.running and self.apiserver.running and not self.controllers and not self._has_extra_flags
+        return self.etcd.running and self.apiserver.running and not (self._service_accounts or self._has_extra_flags)
 
     def install_crd(self) -> None:
         wait(
@@ -153,20 +169,6 @@ class ControlPlane:
             if self.api.exists(collection):
                 self.api.delete(collection)
         self._audit_start = self._audit_log.stat().st_size
-
-    def _start_controllers(self) -> None:
-        common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
-        self.controller_manager.spawn(
-            [
-                self._bin / "kube-controller-manager",
-                f"--controllers={_CONTROLLERS}",
-                f"--root-ca-file={self.authority.certificate}",
-                f"--flex-volume-plugin-dir={self.dir}/volume-plugins",
-                *common,
-            ]
-        )
-        self.scheduler.spawn([self._bin / "kube-scheduler", *common])
-        wait("default service account", lambda: self.api.get("/api/v1/namespaces/default/serviceaccounts/default"), 120)
 
     def _write_tokens(self) -> Path:
         rows = [f"{self.tokens['admin']},admin,admin,system:masters"]

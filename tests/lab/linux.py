@@ -9,7 +9,8 @@ import struct
 from pathlib import Path
 
 NEW_MOUNT, NEW_UTS, NEW_USER, NEW_PID, NEW_NET = 0x20000, 0x4000000, 0x10000000, 0x20000000, 0x40000000
-_MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0x40000
+_MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC = 0x1, 0x20, 0x1000, 0x4000
+_MS_PRIVATE, _MS_SLAVE = 0x40000, 0x80000
 _MNT_DETACH = 2
 _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 1, 24, 38
 _SIOCSIFFLAGS, _SIOCSIFADDR, _SIOCSIFNETMASK, _IFF_UP = 0x8914, 0x8916, 0x891C, 0x1
@@ -33,8 +34,14 @@ def drop_capabilities() -> None:
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
 
 
-def make_mounts_private() -> None:
-    _mount("none", "/", "", _MS_REC | _MS_PRIVATE)
+def make_private(target: Path | str) -> None:
+    """No mount at or below the target passes to or from another namespace."""
+    _mount("none", target, "", _MS_REC | _MS_PRIVATE)
+
+
+def make_follower(target: Path | str) -> None:
+    """Mounts at or below the target arrive from the parent namespace, and none go back."""
+    _mount("none", target, "", _MS_REC | _MS_SLAVE)
 
 
 def mount(kind: str, target: Path | str) -> None:

@@ -1,6 +1,6 @@
-"""A container runtime that runs nothing.
+"""A container runtime that runs nothing but this project's own image (see image.py).
 
-The image name decides what a container does: `missing` cannot be pulled, `done` exits 0 at once,
+The name of any other image decides what its container does: `missing` cannot be pulled, `done` exits 0 at once,
 `crash` exits 1 at once, `stubborn` takes its whole grace period to stop, and any other runs until
 it is stopped or `Runtime.finish` ends it.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import grpc
 
-from . import wire
+from . import image, wire
 from .proto import cri_pb2 as cri
 from .sandbox import POD_ADDRESS
 
@@ -44,6 +44,7 @@ class Runtime:
         self._sandboxes: dict = {}
         self._containers: dict = {}
         self._sandbox_of: dict[str, str] = {}
+        self._programs: dict[str, image.Container] = {}
         ignored = (cri.Nothing, lambda _: None)
         runtime = {
             "Version": (cri.Nothing, self._version),
@@ -86,15 +87,23 @@ class Runtime:
                 if container.labels["io.kubernetes.pod.name"] == pod and container.state == RUNNING:
                     self._exit(container.id, code)
 
+    def program(self, pod: str) -> image.Container:
+        """The process of a pod that runs this project's image."""
+        with self._lock:
+            return {program.pod: program for program in self._programs.values()}[pod]
+
     def stop(self) -> None:
         self._server.stop(0).wait()
         with self._lock:
             self._lock.notify_all()
+            for container_id in list(self._programs):
+                self._exit(container_id, 137)
 
     def _handler(self, request_type, function) -> grpc.RpcMethodHandler:
         def handle(request, context) -> bytes:
             try:
                 with self._lock:
+                    self._notice_exits()
                     return wire.encode(function(request))
             except KeyError as missing:
                 context.abort(grpc.StatusCode.NOT_FOUND, f"{missing} not found")
@@ -151,31 +160,43 @@ class Runtime:
             image_ref=config.image.image,
             labels=config.labels,
             annotations=config.annotations,
-            limits=cri.Limits(linux=config.limits.linux),
+            limits=cri.Limits(linux=config.linux.resources),
         )
         # The kubelet deletes `<log_path>*` with the container. Empty, that is its whole working folder.
         container.log_path = f"/var/log/pods/{container.id}.log"
         Path(container.log_path).touch()
         self._containers[container.id] = container
         self._sandbox_of[container.id] = request.sandbox_id
+        if _image(config.image) == image.NAME:
+            self._programs[container.id] = image.Container(config)
         return cri.Id(id=container.id)
 
     def _start(self, request) -> None:
         container = self._containers[request.id]
         container.state, container.started_at = RUNNING, time.time_ns()
+        if container.id in self._programs:
+            self._programs[container.id].start()
         if _image(container.image) in EXIT_CODES:
             self._exit(container.id, EXIT_CODES[_image(container.image)])
 
     def _stop(self, request) -> None:
         if _image(self._containers[request.id].image) == "stubborn":
             self._lock.wait(request.timeout)
-        self._exit(request.id, 0)
+        program = self._programs.get(request.id)
+        self._exit(request.id, program.stop() if program and program.running else 0)
 
     def _update_limits(self, request) -> None:
         # Appending merges, so an update of the cpuset alone keeps the other limits.
         self._containers[request.id].limits.linux += request.linux
 
+    def _notice_exits(self) -> None:
+        for container_id, program in list(self._programs.items()):
+            if program.process is not None and not program.running:
+                self._exit(container_id, program.process.returncode)
+
     def _exit(self, container_id: str, code: int) -> None:
+        if program := self._programs.pop(container_id, None):
+            program.kill()
         container = self._containers.get(container_id)
         if container is not None and container.state != EXITED:
             container.state, container.finished_at = EXITED, time.time_ns()

@@ -94,7 +94,7 @@ def _unshare() -> None:
 
 
 def _hide_host() -> None:
-    linux.make_mounts_private()
+    linux.make_private("/")
     linux.mount("proc", "/proc")
     linux.bring_up_loopback(NODE_ADDRESS, POD_ADDRESS)
     for target, kind in linux.mounts():

@@ -4,11 +4,13 @@ import asyncio
 import fcntl
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 VERSIONS = ("1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3")
 OLDEST, NEWEST = VERSIONS[0], VERSIONS[-1]
 REPOSITORY = Path(__file__).resolve().parents[2]
+NRT = Path(sysconfig.get_path("scripts"), "nrt")
 
 _ROOT = REPOSITORY / ".tools"
 

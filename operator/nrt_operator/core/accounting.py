@@ -36,7 +36,7 @@ class Account:
     zones: Sequence[Zone]
     managers: Managers
     holdings: Sequence[Holding]
-    missing_ledgers: Sequence[str]  # The managers whose state file was needed and not there
+    missing_ledgers: Sequence[str]  # The fields of Ledgers that were needed and not there
 
     @property
     def exact(self) -> bool:
@@ -54,9 +54,9 @@ def account(snapshot: Snapshot) -> Account:
 
     ledgers = snapshot.ledgers
     needed = {
-        "CPU": (managers.cpu, ledgers.cpu),
+        "cpu": (managers.cpu, ledgers.cpu),
         "memory": (managers.memory, ledgers.memory),
-        "device": (bool(devices), ledgers.devices),
+        "devices": (bool(devices), ledgers.devices),
     }
     missing = [name for name, (in_use, ledger) in needed.items() if in_use and ledger is None]
     unlisted = unlisted_holdings(snapshot, managers, holdings) if missing else Counter()

@@ -37,6 +37,20 @@ class KubeletConfigError(NrtError):
     cause = "kubelet_config"
 
 
+class StateFileError(NrtError):
+    cause = "state_file"
+
+
+class InotifyError(NrtError):
+    cause = "inotify"
+
+
+class RivalError(NrtError):
+    """Something else writes this node's object."""
+
+    cause = "rival"
+
+
 class ApiError(NrtError):
     cause = "api"
 

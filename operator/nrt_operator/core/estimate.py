@@ -48,7 +48,7 @@ def _possible_nodes(snapshot: Snapshot, holding: Holding, later: Sequence[Contai
         for container in later:
             if nodes := _nodes_of(holding.grants.get(container.name, NOTHING), resource, machine):
                 return nodes
-    return machine.zone_of_node
+    return [node.id for node in machine.nodes]
 
 
 def _nodes_of(grant: Grant, resource: str, machine: Machine) -> set[int]:

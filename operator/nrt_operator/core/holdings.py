@@ -59,9 +59,9 @@ def remember_listed(snapshot: Snapshot) -> Mapping[str, Grants]:
     for key, grants in snapshot.listed:
         listed[key] = join_grants(listed[key], grants)
     return {
-        pod.uid: grants
+        pod.uid: report
         for pod in snapshot.pods
-        if not pod.finished and (grants := listed.get(pod.key) or snapshot.last_listed.get(pod.uid))
+        if not pod.finished and (report := listed.get(pod.key) or snapshot.last_listed.get(pod.uid))
     }
 
 

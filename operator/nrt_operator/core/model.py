@@ -31,7 +31,8 @@ class Machine:
         return {cpu: node.id for node in self.nodes for cpu in node.cpus}
 
     @cached_property
-    def zone_of_node(self) -> Mapping[int, int]:
+    def zone_of_node(self) -> Mapping[int | None, int]:
+        """Lacks the nodes that a device plugin may make up."""
         return {node.id: zone for zone, node in enumerate(self.nodes)}
 
 

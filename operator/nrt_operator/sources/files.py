@@ -13,17 +13,22 @@ from nrt_operator.core.quantity import format_bytes
 
 MIB = 2**20
 
+_CHUNK_BYTES = 2**16
 _MAX_ALIASED_VALUES = 100_000
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 
 
-def read_documents(path: Path, max_bytes: int) -> list[Any]:
-    """The file's documents, without the empty ones."""
+def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as stream:
-            return load_documents(stream, str(path), max_bytes)
+            return _read_at_most(stream, str(path), max_bytes)
     except OSError as error:
         raise ParseError(f"can't read {path}: {error.strerror}") from error
+
+
+def read_documents(path: Path, max_bytes: int) -> list[Any]:
+    """The file's documents, without the empty ones."""
+    return _decode(read_bytes(path, max_bytes), str(path))
 
 
 def read_mapping(path: Path, max_bytes: int = MIB) -> dict[Any, Any]:
@@ -37,9 +42,19 @@ def read_mapping(path: Path, max_bytes: int = MIB) -> dict[Any, Any]:
 
 
 def load_documents(stream: BinaryIO, name: str, max_bytes: int) -> list[Any]:
-    data = stream.read(max_bytes + 1)
-    if len(data) > max_bytes:
-        raise ParseError(f"{name} is larger than the limit of {format_bytes(max_bytes)}B")
+    return _decode(_read_at_most(stream, name, max_bytes), name)
+
+
+def _read_at_most(stream: BinaryIO, name: str, max_bytes: int) -> bytes:
+    data = bytearray()
+    while chunk := stream.read(_CHUNK_BYTES):  # One read would allocate the whole limit.
+        data += chunk
+        if len(data) > max_bytes:
+            raise ParseError(f"{name} is larger than the limit of {format_bytes(max_bytes)}B")
+    return bytes(data)
+
+
+def _decode(data: bytes, name: str) -> list[Any]:
     try:
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
         return [document for document in _parse(text) if document is not None]

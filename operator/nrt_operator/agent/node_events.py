@@ -1,0 +1,63 @@
+"""Reports what an administrator must fix as Events on the Node."""
+
+import asyncio
+import logging
+import time
+
+from nrt_operator.core.errors import ApiError, NrtError
+from nrt_operator.core.names import AGENT_FIELD_MANAGER
+from nrt_operator.service.health import Health
+from nrt_operator.sources.apiserver import ApiServer
+
+REPEAT_SECONDS = 1800.0  # Events last an hour by default.
+RETRY_SECONDS = 60.0
+
+# By cause: the Event's reason, and how long the problem must last. A kubelet's restart is no news.
+_EVENTS = {
+    "kubelet": ("KubeletUnavailable", 60),
+    "kubelet_starting": ("KubeletUnavailable", 60),
+    "kubelet_config": ("TopologyPolicyUnknown", 4),
+    "state_file": ("TopologyEstimated", 4),
+    "sysfs": ("TopologyUnreadable", 0),
+    "inotify": ("TopologyPolled", 0),
+    "rival": ("TopologyContested", 0),
+}
+
+logger = logging.getLogger(__name__)
+
+
+class NodeEvents:
+    def __init__(self, api: ApiServer, health: Health, node_name: str) -> None:
+        self._api, self._health, self._node_name = api, health, node_name
+        self._quiet_until: dict[str, float] = {}
+
+    async def run(self) -> None:
+        while True:
+            await self._health.wait_for_problem()
+            for error, since, _ in list(self._health.problems.values()):
+                reason, patience = _EVENTS.get(error.cause, (None, 0))
+                if reason and time.monotonic() >= max(since + patience, self._quiet_until.get(reason, 0)):
+                    sent = await self._send(reason, error)
+                    self._quiet_until[reason] = time.monotonic() + (REPEAT_SECONDS if sent else RETRY_SECONDS)
+            await asyncio.sleep(1)
+
+    async def _send(self, reason: str, error: NrtError) -> bool:
+        name, now = self._node_name, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        event = {
+            "metadata": {"generateName": f"{name[:200].rstrip('.-')}-"},
+            # As with the kubelet's own Events, `kubectl describe node` finds it by the name in place of a UID.
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": name},
+            "type": "Warning",
+            "reason": reason,
+            "message": str(error)[:1024],
+            "source": {"component": AGENT_FIELD_MANAGER, "host": name},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await self._api.request("POST", "/api/v1/namespaces/default/events", event)
+        except ApiError as failure:
+            logger.warning("can't create an Event", extra={"error": str(failure)})
+            return False
+        return True

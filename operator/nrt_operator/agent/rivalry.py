@@ -1,0 +1,43 @@
+"""Keeps two updaters on one node from overwriting each other as fast as they can."""
+
+import time
+from collections import deque
+
+from nrt_operator.core.errors import RivalError
+
+EDITS = 3
+WINDOW_SECONDS = 600.0
+REPAIR_SECONDS = 60.0
+
+
+class Rivalry:
+    def __init__(self) -> None:
+        self._edits: deque[float] = deque(maxlen=EDITS)
+        self._manager: str | None = None
+        self._next_repair = 0.0
+
+    @property
+    def error(self) -> RivalError | None:
+        if len(self._edits) < EDITS or time.monotonic() - self._edits[0] > WINDOW_SECONDS:
+            return None
+        rival = f"the field manager {self._manager!r}" if self._manager else "a second agent or an unnamed writer"
+        return RivalError(f"{rival} keeps editing this node's object; stop the other updater on this node")
+
+    @property
+    def may_repair(self) -> bool:
+        return time.monotonic() >= self._next_repair
+
+    @property
+    def seconds_to_next_look(self) -> float | None:
+        """While there is a rival: until a repair is allowed, or until the rival may have gone."""
+        now = time.monotonic()
+        if now < self._next_repair:
+            return self._next_repair - now
+        return self._edits[0] + WINDOW_SECONDS - now if self.error else None
+
+    def note_edit(self, manager: str | None) -> None:
+        self._edits.append(time.monotonic())
+        self._manager = manager
+
+    def note_repair(self) -> None:
+        self._next_repair = time.monotonic() + REPAIR_SECONDS if self.error else 0

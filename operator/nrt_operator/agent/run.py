@@ -1,0 +1,65 @@
+"""Puts the agent together."""
+
+import asyncio
+import logging
+from contextlib import aclosing
+
+from nrt_operator import __version__
+from nrt_operator.agent.budget import Budget
+from nrt_operator.agent.cluster_view import ClusterView
+from nrt_operator.agent.file_triggers import FileTriggers
+from nrt_operator.agent.metrics import Metrics
+from nrt_operator.agent.node_events import NodeEvents
+from nrt_operator.agent.publisher import Publisher
+from nrt_operator.agent.reconciler import Reconciler
+from nrt_operator.agent.scanner import Scanner
+from nrt_operator.agent.settings import AgentSettings
+from nrt_operator.agent.triggers import Triggers
+from nrt_operator.core.document import Document
+from nrt_operator.core.errors import NrtError
+from nrt_operator.service.health import Health
+from nrt_operator.service.lifecycle import run_service
+from nrt_operator.sources.apiserver import ApiServer
+from nrt_operator.sources.login import log_in
+from nrt_operator.sources.watches import Watches
+
+ONESHOT_SECONDS = 30
+
+logger = logging.getLogger(__name__)
+
+
+async def run_agent(settings: AgentSettings) -> None:
+    node_name, login = settings.require_node_name(), log_in(settings.kubeconfig)
+    logger.info("starting", extra={"version": __version__, "node": node_name, "server": login.server})
+    for key in settings.ignored:
+        logger.warning("setting ignored, because hiding pods would overstate what is free", extra={"setting": key})
+
+    async with aclosing(ApiServer(login)) as api:
+        health, triggers, budget = Health(), Triggers(), Budget(settings.max_writes_per_second)
+        metrics, scanner = Metrics(health.registry), Scanner(settings, login)
+        publisher = Publisher(api, budget, metrics, dry_run=settings.no_publish)
+
+        def on_object(current: Document | None) -> None:
+            if publisher.observe(current):
+                triggers.fire(ask_kubelet=False)
+
+        view = ClusterView(settings, triggers, on_object)
+        watches = Watches(login, view.mirrors, lambda error: health.report("watch", error))
+        files = FileTriggers(scanner.state, settings.socket, triggers, health)
+        reconciler = Reconciler(
+            settings, triggers, files, view, scanner, publisher, budget, health, metrics, on_write=watches.retry_now
+        )
+        health.liveness_checks.append(reconciler.why_stuck)
+
+        loops = [reconciler.run(), files.run()]
+        if not settings.no_publish:
+            loops.append(NodeEvents(api, health, node_name).run())
+        if settings.oneshot:
+            loops.append(_give_up(health))
+        await run_service(health, settings.port, watches, loops)
+    logger.info("stopped")
+
+
+async def _give_up(health: Health) -> None:
+    await asyncio.sleep(ONESHOT_SECONDS)
+    raise NrtError(f"nothing was published in {ONESHOT_SECONDS} s: {'; '.join(health.why_not_ready())}")

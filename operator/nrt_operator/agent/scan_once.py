@@ -1,0 +1,36 @@
+"""One scan of the live node, with plain requests in place of watches."""
+
+from contextlib import aclosing
+
+from nrt_operator.agent.scanner import Scan, Scanner
+from nrt_operator.agent.settings import AgentSettings
+from nrt_operator.core.errors import ApiError
+from nrt_operator.core.names import TOPOLOGIES_PATH
+from nrt_operator.core.pods import parse_pod
+from nrt_operator.sources.apiserver import ApiServer, Body
+from nrt_operator.sources.login import log_in
+from nrt_operator.sources.nodes import missing_node, parse_node
+from nrt_operator.sources.podresources import kubelet_start_time
+
+
+async def scan_once(settings: AgentSettings) -> Scan:
+    kubelet_start_time(settings.socket)  # Away from a node, this is the error that helps most.
+    name, login = settings.require_node_name(), log_in(settings.kubeconfig)
+    async with aclosing(ApiServer(login)) as api:
+        node = await _get_if_there(api, f"/api/v1/nodes/{name}")
+        if node is None:
+            raise missing_node(name)
+        published = await _get_if_there(api, f"{TOPOLOGIES_PATH}/{name}")
+        pods = await api.request("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={name}&resourceVersion=0")
+    return await Scanner(settings, login).scan(
+        parse_node(node, settings.node_address), [parse_pod(pod) for pod in pods["items"] or ()], published
+    )
+
+
+async def _get_if_there(api: ApiServer, path: str) -> Body | None:
+    try:
+        return await api.request("GET", path)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None

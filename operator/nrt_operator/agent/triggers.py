@@ -1,0 +1,28 @@
+"""Collects the reasons to look again. An event carries no data, so any number of them make one scan."""
+
+import asyncio
+from contextlib import suppress
+
+
+class Triggers:
+    def __init__(self) -> None:
+        self._fired = asyncio.Event()
+        self._ask_kubelet = True
+
+    def fire(self, *, ask_kubelet: bool) -> None:
+        """`ask_kubelet` is for changes that neither the pods nor the state files show."""
+        self._ask_kubelet |= ask_kubelet
+        self._fired.set()
+
+    async def wait(self, deadline: float | None) -> bool:
+        """True if an event came before the deadline, which is on the event loop's clock."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self._fired.wait()
+        return self._fired.is_set()
+
+    def take(self) -> bool:
+        """Clears the events, and returns whether one of them needs the kubelet."""
+        self._fired.clear()
+        ask_kubelet, self._ask_kubelet = self._ask_kubelet, False
+        return ask_kubelet

@@ -1,0 +1,65 @@
+"""`nrt scan`"""
+
+import json
+import platform
+from pathlib import Path
+
+import click
+import yaml
+
+from nrt_operator.agent.settings import AgentSettings
+from nrt_operator.cli.live_scan import AGENT_ONLY, scan_this_node
+from nrt_operator.cli.setting_flags import SettingsCommand
+from nrt_operator.core.capture import decode_capture
+from nrt_operator.core.document import Document, describe, describe_hardware
+from nrt_operator.core.errors import ParseError
+from nrt_operator.core.model import Node, Snapshot
+from nrt_operator.sources.files import MIB, read_mapping
+from nrt_operator.sources.sysfs import read_machine
+
+SAMPLE = Path(__file__).parent / "sample-capture.json"
+MAX_CAPTURE_BYTES = 64 * MIB
+
+
+@click.command("scan", cls=SettingsCommand, settings=AgentSettings, hide=AGENT_ONLY)
+@click.option("-o", "--output", type=click.Choice(["table", "yaml", "json"]), default="table", show_default=True)
+@click.option("--from", "capture", type=Path, metavar="FILE", help="Replay a file made by `nrt capture`.")
+@click.option("--sample", is_flag=True, help="Replay a bundled capture. Works on any machine.")
+@click.option("--no-kubelet", is_flag=True, help="Show the hardware alone.")
+def command(settings: AgentSettings, output: str, capture: Path | None, sample: bool, no_kubelet: bool) -> None:
+    """Print this node's NodeResourceTopology once, without writing it."""
+    if bool(capture) + sample + no_kubelet > 1:
+        raise click.UsageError("choose one of --from, --sample and --no-kubelet")
+    if no_kubelet:
+        node = Node(settings.node_name or platform.node())
+        document = describe_hardware(Snapshot(node, read_machine(settings.sysfs_root))).document
+    else:
+        snapshot = _replay(capture or SAMPLE) if capture or sample else scan_this_node(settings)
+        document = describe(snapshot, settings.options(snapshot.node.name)).document
+    if output == "json":
+        click.echo(json.dumps(document, indent=2))
+    elif output == "yaml":
+        click.echo(yaml.safe_dump(document, sort_keys=False), nl=False)
+    else:
+        click.echo(_table(document))
+
+
+def _replay(path: Path) -> Snapshot:
+    content = read_mapping(path, MAX_CAPTURE_BYTES)
+    try:
+        return decode_capture(content)
+    except ParseError as error:
+        raise ParseError(f"{path}: {error}") from error
+
+
+def _table(document: Document) -> str:
+    facts = [("node", document["metadata"]["name"])]
+    facts += [(each["name"], each["value"]) for each in document.get("attributes", ())]
+    figures = [("ZONE", "RESOURCE", "CAPACITY", "ALLOCATABLE", "AVAILABLE")]
+    figures += [(zone["name"], *each.values()) for zone in document["zones"] for each in zone["resources"]]
+    return "\n\n".join(_columns(rows) for rows in (facts, figures))
+
+
+def _columns(rows: list[tuple[str, str]] | list[tuple[str, str, str, str, str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

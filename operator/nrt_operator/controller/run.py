@@ -1,0 +1,26 @@
+"""Puts the controller together."""
+
+import logging
+from contextlib import aclosing
+
+from nrt_operator import __version__
+from nrt_operator.controller.settings import ControllerSettings
+from nrt_operator.controller.waker import Waker
+from nrt_operator.service.health import Health
+from nrt_operator.service.lifecycle import run_service
+from nrt_operator.sources.apiserver import ApiServer
+from nrt_operator.sources.login import log_in
+from nrt_operator.sources.watches import Watches
+
+logger = logging.getLogger(__name__)
+
+
+async def run_controller(settings: ControllerSettings) -> None:
+    login, health = log_in(settings.kubeconfig), Health()
+    logger.info("starting", extra={"version": __version__, "server": login.server})
+    async with aclosing(ApiServer(login)) as api:
+        waker = Waker(api, health, settings.wake_period)
+        health.liveness_checks.append(waker.why_stuck)
+        watches = Watches(login, [waker.pods], lambda error: health.report("watch", error))
+        await run_service(health, settings.port, watches, [waker.run()])
+    logger.info("stopped")

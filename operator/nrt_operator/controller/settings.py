@@ -1,0 +1,12 @@
+"""The controller's settings."""
+
+from dataclasses import dataclass
+
+from nrt_operator.service.settings import ServiceSettings, duration, setting
+
+
+@dataclass(frozen=True)
+class ControllerSettings(ServiceSettings):
+    wake_period: float = setting(
+        duration(at_least=0.1), "5s", "The least time between wake-ups. Match the scheduler's cacheResyncPeriodSeconds."
+    )

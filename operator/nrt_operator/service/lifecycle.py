@@ -1,0 +1,33 @@
+"""Runs an operator's loops beside its watches until it is told to stop."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+from nrt_operator.service.endpoints import serve_endpoints
+from nrt_operator.service.health import Health
+from nrt_operator.sources.watches import Watches
+
+
+async def run_service(health: Health, port: int, watches: Watches, loops: Sequence[Coroutine[Any, Any, None]]) -> None:
+    """Returns on SIGTERM or SIGINT, or when a loop returns. A loop's exception ends the rest and is raised."""
+    stop = asyncio.Event()
+
+    def take_signals() -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    take_signals()
+    health.liveness_checks.append(lambda: f"the watch on {stuck[0]} is stuck" if (stuck := watches.stuck) else None)
+    # The watches come last, because kopf cancels the tasks that are newer than itself whenever it ends.
+    tasks = [asyncio.create_task(each) for each in (stop.wait(), *loops, watches.run(on_started=take_signals))]
+    try:
+        async with serve_endpoints(health, port):
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=1)

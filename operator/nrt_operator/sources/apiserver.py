@@ -1,0 +1,106 @@
+"""A small asynchronous client of the API server. The `kubernetes` package's would cost each agent 21 MiB."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+from aiohttp import ClientHandlerType, ClientMiddlewareType, ClientRequest, ClientResponse
+
+from nrt_operator import __version__
+from nrt_operator.core.errors import ApiError
+from nrt_operator.core.names import GROUP, PLURAL
+from nrt_operator.sources.backoff import Backoff
+from nrt_operator.sources.login import Login
+
+Body = dict[str, Any]
+
+APPLY = "application/apply-patch+yaml"
+MERGE_PATCH = "application/merge-patch+json"
+TIMEOUT = 10.0
+
+
+class MissingCrdError(ApiError):
+    cause = "crd"
+
+    def __init__(self) -> None:
+        super().__init__(f"the CRD {PLURAL}.{GROUP} is not installed; install the chart, or apply crds/", 404)
+
+
+class ApiBackoff:
+    """An API server in trouble is left alone for longer and longer.
+
+    A missing CRD is no such sign, and costs the server little, so that delay grows slowly.
+    """
+
+    def __init__(self) -> None:
+        self._trouble = Backoff()
+        self._missing_crd = Backoff(first=0.5, factor=1.03)
+
+    def next_delay(self, error: ApiError) -> float:
+        backoff = self._missing_crd if isinstance(error, MissingCrdError) else self._trouble
+        return backoff.next_delay(error.retry_after)
+
+    def reset(self) -> None:
+        self._trouble.reset()
+        self._missing_crd.reset()
+
+
+class ApiServer:
+    def __init__(self, login: Login) -> None:
+        self.login = login
+        self._session = open_session(login)
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def request(self, method: str, path: str, body: Body | None = None, kind: str = "application/json") -> Body:
+        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        try:
+            async with self._session.request(
+                method, self.login.server + path, data=data, headers={"Content-Type": kind}
+            ) as reply:
+                await check(reply)
+                answer: Body = json.loads(await reply.read())
+                return answer
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise unreachable(self.login, error) from error
+
+
+def open_session(login: Login, middlewares: Sequence[ClientMiddlewareType] = ()) -> aiohttp.ClientSession:
+    async def authorize(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+        if authorization := login.authorization():
+            request.headers["Authorization"] = authorization
+        request.server_hostname = login.tls_server_name
+        return await send(request)
+
+    return aiohttp.ClientSession(
+        # A connection that is still open spares the next write a TLS handshake. The server closes it after 90 s.
+        connector=aiohttp.TCPConnector(ssl=login.tls, keepalive_timeout=80),
+        headers={"User-Agent": f"nrt-operator/{__version__}"},
+        timeout=aiohttp.ClientTimeout(total=TIMEOUT),
+        middlewares=(*middlewares, authorize),
+        proxy=login.proxy,
+    )
+
+
+def unreachable(login: Login, error: Exception) -> ApiError:
+    return ApiError(f"can't reach the API server at {login.server}: {str(error) or 'no answer'}")
+
+
+async def check(reply: ClientResponse) -> None:
+    if reply.ok:
+        return
+    status: Body = {}
+    with suppress(ValueError, TypeError):
+        status = dict(json.loads(await reply.read()))
+    reply.release()
+    code, path = reply.status, reply.url.path
+    # A missing object has its name in the details. While a CRD is being deleted, creation is not allowed.
+    if GROUP in path and (code == 405 or (code == 404 and not (status.get("details") or {}).get("name"))):
+        raise MissingCrdError
+    fix = {401: "; check the token or kubeconfig", 403: "; check the RBAC rules"}.get(code, "")
+    message = f"the API server answered {code} to {reply.method} {path}: {status.get('message') or reply.reason}{fix}"
+    retry_after = reply.headers.get("Retry-After", "")
+    raise ApiError(message, code, float(retry_after) if retry_after.isdecimal() else 0)

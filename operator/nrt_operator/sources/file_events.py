@@ -1,0 +1,31 @@
+"""Tells when the kubelet replaces one of its files, through inotify."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from asyncinotify import Inotify, Mask
+
+_CHANGES = Mask.MOVED_TO | Mask.MOVED_FROM | Mask.CREATE | Mask.DELETE | Mask.CLOSE_WRITE | Mask.ATTRIB
+
+
+class FileEvents:
+    """Watches the files' folders, since a file that is replaced by rename is a new file."""
+
+    def __init__(self, paths: Collection[Path]) -> None:
+        self._paths = {path.name: path for path in paths}
+        self._inotify = Inotify()
+
+    def watch_folders(self) -> None:
+        """Call it often: a folder may not exist yet, or may have been replaced."""
+        for folder in {path.parent for path in self._paths.values()}:
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):  # Reading it will tell why.
+                self._inotify.add_watch(folder, _CHANGES)
+
+    async def changes(self) -> AsyncIterator[Path | None]:
+        """The file that changed, or None if the kernel has dropped events."""
+        async for event in self._inotify:
+            if Mask.Q_OVERFLOW in event.mask:
+                yield None
+            elif path := self._paths.get(str(event.name)):
+                yield path

@@ -1,0 +1,110 @@
+"""Reads the machine's NUMA nodes from sysfs."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from nrt_operator.core.cpuset import parse_cpu_list, parse_cpu_mask
+from nrt_operator.core.errors import ParseError, SysfsError, quote
+from nrt_operator.core.model import Machine, NumaNode
+from nrt_operator.core.names import HUGEPAGES_PREFIX, MEMORY
+from nrt_operator.core.quantity import format_bytes
+
+# The kernel's own values for a machine whose firmware gives no distances
+LOCAL_DISTANCE, REMOTE_DISTANCE = 10, 20
+
+_MEM_TOTAL = re.compile(r"^(?:Node \d+ )?MemTotal:\s*(\d{1,18}) kB\s*$", re.ASCII | re.MULTILINE)
+
+
+def read_machine(root: Path) -> Machine:
+    try:
+        return _read_machine(root)
+    except OSError as error:
+        raise SysfsError(f"can't read {error.filename}: {error.strerror}; check --sysfs") from error
+    except ParseError as error:
+        raise SysfsError(f"can't make sense of sysfs at {root}: {error}") from error
+
+
+def parse_meminfo(text: str) -> int:
+    """MemTotal in bytes."""
+    if match := _MEM_TOTAL.search(text):
+        return 1024 * int(match[1])
+    raise ParseError(f"meminfo has no MemTotal line: {quote(text)}")
+
+
+def _read_machine(root: Path) -> Machine:
+    system = root / "devices/system"
+    online = _online_cpus(system / "cpu")
+    if not online:
+        raise SysfsError(f"{root} shows no CPUs; mount the node's /sys there, or set --sysfs")
+    folders = _numbered(system / "node", "node")
+    online_nodes = sorted(parse_cpu_list(_read(system / "node/online")))
+    nodes, unplaced = [], online
+    for id_, folder in folders.items():
+        cpus = _cpu_set(folder / "cpulist", folder / "cpumap") & unplaced
+        unplaced -= cpus  # Broken firmware lists a CPU under several nodes. The lowest keeps it.
+        memory = _memory(folder / "meminfo", folder / "hugepages")
+        nodes.append(NumaNode(id_, cpus, memory, _distances(id_, _read(folder / "distance"), folders, online_nodes)))
+    if not folders:  # A kernel without NUMA support
+        proc = Path("/proc") if root.is_mount() else root.parent / "proc"
+        memory = _memory(proc / "meminfo", root / "kernel/mm/hugepages")
+        nodes.append(NumaNode(0, online, memory, {0: LOCAL_DISTANCE}))
+    return Machine(tuple(nodes), _threads_per_core(system / "cpu", online))
+
+
+def _online_cpus(folder: Path) -> frozenset[int]:
+    if listed := _read(folder / "online"):
+        return parse_cpu_list(listed)
+    return frozenset(cpu for cpu, path in _numbered(folder, "cpu").items() if _read(path / "online") != "0")
+
+
+def _cpu_set(as_list: Path, as_mask: Path) -> frozenset[int]:
+    if listed := _read(as_list):
+        return parse_cpu_list(listed)
+    return parse_cpu_mask(_read(as_mask) or "0")
+
+
+def _threads_per_core(folder: Path, online: frozenset[int]) -> int:
+    """An average, as the kubelet takes it."""
+    cores, unseen = 0, set(online)
+    while unseen:
+        topology = folder / f"cpu{unseen.pop()}/topology"
+        unseen -= _cpu_set(topology / "thread_siblings_list", topology / "thread_siblings")
+        cores += 1
+    return len(online) // cores
+
+
+def _memory(meminfo: Path, hugepages: Path) -> dict[str, int]:
+    text = _read(meminfo)
+    memory = {MEMORY: parse_meminfo(text) if text else 0}
+    for kib, folder in _numbered(hugepages, "hugepages-", "kB").items():
+        pages = _numbers(_read(folder / "nr_hugepages"))
+        memory[HUGEPAGES_PREFIX + format_bytes(1024 * kib)] = 1024 * kib * sum(pages)
+    return memory
+
+
+def _distances(id_: int, text: str, nodes: Iterable[int], online_nodes: Sequence[int]) -> dict[int, int]:
+    """The file has one figure for each online node, by position and not by id."""
+    figures, ids = _numbers(text), list(nodes)
+    columns = next((each for each in (ids, online_nodes) if len(each) == len(figures)), ())
+    known = dict(zip(columns, figures, strict=False))
+    return {other: known.get(other, LOCAL_DISTANCE if other == id_ else REMOTE_DISTANCE) for other in ids}
+
+
+def _numbers(text: str) -> list[int]:
+    if not all(word.isdecimal() and len(word) < 20 for word in text.split()):
+        raise ParseError(f"expected numbers, found {quote(text)}")
+    return [int(word) for word in text.split()]
+
+
+def _numbered(folder: Path, prefix: str, suffix: str = "") -> Mapping[int, Path]:
+    numbers = {path.name.removeprefix(prefix).removesuffix(suffix): path for path in folder.glob(f"{prefix}*{suffix}")}
+    return dict(sorted((int(number), path) for number, path in numbers.items() if number.isdecimal()))
+
+
+def _read(path: Path) -> str:
+    """Empty if the file is missing. Some kernels leave a NUL at the end."""
+    try:
+        return path.read_bytes().decode(errors="replace").replace("\0", "").strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return ""

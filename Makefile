@@ -13,7 +13,7 @@ SOURCES := operator/nrt_operator/sources
 PARALLEL := -n $(WORKERS) --maxschedchunk 1
 
 .DELETE_ON_ERROR:
-.PHONY: help install demo test test-unit test-cluster test-versions lint format proto proto-check requirements image clean
+.PHONY: help sample install demo test test-unit test-cluster test-versions lint format proto proto-check requirements image clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -34,6 +34,9 @@ test-cluster: $(VENV) ## Run the tests on a real API server and kubelet
 
 test-versions: $(VENV) ## Run the accounting tests on each minor version of Kubernetes
 	LAB_VERSIONS=all $(BIN)/pytest $(PARALLEL) tests/cluster -m accounting
+
+sample: $(VENV) ## Take the capture for `nrt scan --sample` again
+	PYTHONPATH=tests $(BIN)/python -m lab.sample operator/nrt_operator/cli/sample-capture.json
 
 lint: $(VENV) proto-check ## Check style, types, layers and generated code
 	$(BIN)/ruff check

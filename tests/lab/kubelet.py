@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -28,6 +29,7 @@ PINNING = {
 }
 
 _DIR = sandbox.SCRATCH / "kubelet"
+_PLUGIN_REGISTRY = KUBELET_DIR / "device-plugins/kubelet.sock"
 # Without cgroupsPerQOS a resize crashes the kubelet (kubernetes#137993), and a forced delete can cause one.
 _GATES = {"KubeletInUserNamespace": True, "InPlacePodVerticalScaling": False}
 _BASE = {
@@ -95,6 +97,8 @@ class Kubelet(Program):
         )
         wait("pod resources socket", lambda: self.require_running() and self.allocatable() is not None, 120)
         if api_server:
+            # The device manager starts last, and first removes the socket of any plugin that came too early.
+            wait("resource managers", lambda: self.require_running() and _listens(_PLUGIN_REGISTRY), 120)
             wait("node ready", lambda: self.require_running() and self._node_ready(), 120)
             self._api.patch(NODE_PATH, {"spec": {"taints": []}})  # No node controller runs to lift the first one.
 
@@ -129,3 +133,8 @@ class Kubelet(Program):
     def _node_ready(self) -> bool:
         conditions = self._api.get(NODE_PATH)["status"]["conditions"]
         return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+
+
+def _listens(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(str(path)) == 0

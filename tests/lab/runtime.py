@@ -95,8 +95,7 @@ class Runtime:
     def stop(self) -> None:
         self._server.stop(0).wait()
         with self._lock:
-            self._lock.notify_all()
-            for container_id in list(self._programs):
+            for container_id in list(self._containers):
                 self._exit(container_id, 137)
 
     def _handler(self, request_type, function) -> grpc.RpcMethodHandler:
@@ -180,8 +179,9 @@ class Runtime:
             self._exit(container.id, EXIT_CODES[_image(container.image)])
 
     def _stop(self, request) -> None:
-        if _image(self._containers[request.id].image) == "stubborn":
-            self._lock.wait(request.timeout)
+        container = self._containers[request.id]
+        if _image(container.image) == "stubborn":
+            self._lock.wait_for(lambda: container.state == EXITED, request.timeout)
         program = self._programs.get(request.id)
         self._exit(request.id, program.stop() if program and program.running else 0)
 
@@ -201,6 +201,7 @@ class Runtime:
         if container is not None and container.state != EXITED:
             container.state, container.finished_at = EXITED, time.time_ns()
             container.exit_code, container.reason = code, "Error" if code else "Completed"
+            self._lock.notify_all()
 
     def _remove(self, request) -> None:
         self._containers.pop(request.id, None)
@@ -221,7 +222,7 @@ class Runtime:
     def _image_status(self, request):
         if _image(request.image) == "missing":
             return None
-        return cri.ImageStatus(image=cri.Image(id=request.image.image, size=1))
+        return cri.ImageStatus(image=cri.Image(id=request.image.image, size=1, user=cri.User(id=image.USER)))
 
     def _pull(self, request):
         if _image(request.image) == "missing":

@@ -1,6 +1,6 @@
 """The real `nrt agent` and `nrt controller`, run with what a pod would give them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .api import IN_CLUSTER
@@ -10,14 +10,17 @@ from .kubelet import NODE
 from .tools import NRT
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+# The agent's flags where nothing of the kubelet's is mounted but its socket
+SOCKET_ONLY = ("--kubelet-state-dir=", "--device-plugin-dir=", "--kubelet-insecure-tls")
 
 
 class Agent(Service):
     """Logs in as the user `agent`, through a mounted token."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, command: Sequence[str] | None = None) -> None:
+        """`command` runs another updater in its place."""
         super().__init__("agent", 8080)
-        self._cluster = cluster
+        self._cluster, self._command = cluster, command or [NRT, "agent"]
 
     def start(self, *args: object, env: Mapping[str, str] | None = None, ready: bool = True) -> None:
         """With `ready`, returns once /readyz says that the object is current."""
@@ -26,7 +29,7 @@ class Agent(Service):
         (SERVICE_ACCOUNT / "token").write_text(plane.tokens["agent"])
         (SERVICE_ACCOUNT / "ca.crt").write_text(plane.authority.certificate.read_text())
         (SERVICE_ACCOUNT / "namespace").write_text("default")
-        self.spawn([NRT, "agent", *args], IN_CLUSTER | {"NODE_NAME": NODE} | dict(env or {}))
+        self.spawn([*self._command, *args], IN_CLUSTER | {"NODE_NAME": NODE} | dict(env or {}))
         if ready:
             self.wait_ready()
 

@@ -1,0 +1,37 @@
+"""The agent against the kubelet's own ledger, over random changes. `make walk` runs it for longer."""
+
+import os
+
+import pytest
+
+from lab.services import SOCKET_ONLY
+from lab.walk import MACHINE, Walk
+
+STEPS = int(os.environ.get("WALK_STEPS", "14"))
+SEEDS = [int(seed) for seed in os.environ.get("WALK_SEEDS", "0 1 2 3").split()]
+# A seed picks one of these: the topology policy, its scope, and whether the agent gets the state files.
+SETUPS = [
+    ("single-numa-node", "container", "exact"),
+    ("restricted", "pod", "exact"),
+    ("best-effort", "container", "exact"),
+    ("single-numa-node", "pod", "estimated"),
+    ("single-numa-node", "pod", "exact"),
+    ("none", "container", "exact"),
+    ("best-effort", "pod", "estimated"),
+    ("single-numa-node", "container", "estimated"),
+    ("restricted", "container", "exact"),
+    ("best-effort", "pod", "exact"),
+]
+
+
+def _case(seed):
+    policy, scope, accounting = setup = SETUPS[seed % len(SETUPS)]
+    kubelet = {"topologyManagerPolicy": policy, "topologyManagerScope": scope}
+    mark = pytest.mark.cluster(machine=MACHINE, kubelet=kubelet)
+    return pytest.param(seed, accounting, marks=mark, id="-".join([f"seed{seed}", *setup]))
+
+
+@pytest.mark.accounting
+@pytest.mark.parametrize(("seed", "accounting"), [_case(seed) for seed in SEEDS])
+def test_the_object_follows_the_kubelets_ledger(cluster, agent, topology, seed, accounting):
+    Walk(cluster, agent, topology, seed, SOCKET_ONLY if accounting == "estimated" else ()).run(STEPS)

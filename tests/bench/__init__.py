@@ -1,0 +1,1 @@
+"""Benchmarks on the lab. They are scripts, not tests: `make bench` runs them."""

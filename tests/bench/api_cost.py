@@ -1,0 +1,102 @@
+"""What one agent costs the control plane (API server and etcd together): its start, its watches and a write."""
+
+import asyncio
+import contextlib
+import json
+import resource
+import ssl
+import sys
+import time
+
+import aiohttp
+
+from lab import sandbox, tools
+from lab.api import SERVER as API_SERVER
+from lab.api import TOPOLOGIES
+from lab.cluster import Cluster
+from lab.services import Agent
+
+from .measure import cpu_seconds, print_table, rss_mib
+from .updater import SERVER, run_pods
+
+STARTS, WRITES, WATCHING_AGENTS, IDLE_SECONDS = 20, 300, 1000, 65  # A watch gets a bookmark once a minute.
+
+
+class Meter:
+    """The control plane's CPU time, less what it uses anyway."""
+
+    def __init__(self, plane):
+        self._programs, self._background = (plane.apiserver, plane.etcd), 0
+        self.start()
+        time.sleep(30)
+        self._background = self.milliseconds() / 30
+
+    def start(self):
+        self._cpu, self._time = cpu_seconds(*self._programs), time.monotonic()
+
+    def milliseconds(self):
+        return 1000 * (cpu_seconds(*self._programs) - self._cpu) - self._background * (time.monotonic() - self._time)
+
+
+def start_cost(cluster, meter):
+    agent = Agent(cluster)
+    agent.start()
+    agent.stop()
+    requests = len(cluster.control_plane.requests("agent"))
+    meter.start()
+    for _ in range(STARTS):
+        agent.start()
+        agent.stop()
+    return {
+        "Start: CPU ms": meter.milliseconds() / STARTS,
+        "Start: requests": (len(cluster.control_plane.requests("agent")) - requests) / STARTS,
+    }
+
+
+async def watch_and_write_cost(cluster, meter, document):
+    """Plays many agents' watches, each on a connection of its own as an agent's are, and writes beside them."""
+    plane, figures = cluster.control_plane, {}
+    connector = aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context(cafile=cluster.api.authority))
+    headers = {"Authorization": f"Bearer {plane.tokens['agent']}", "Content-Type": "application/apply-patch+yaml"}
+    async with contextlib.AsyncExitStack() as stack:
+        session = await stack.enter_async_context(
+            aiohttp.ClientSession(API_SERVER, connector=connector, headers=headers, raise_for_status=True)
+        )
+        memory = rss_mib(plane.apiserver)
+        meter.start()
+        for number in range(WATCHING_AGENTS):
+            for path in (
+                f"/api/v1/pods?fieldSelector=spec.nodeName=n{number}",
+                f"/api/v1/nodes?fieldSelector=metadata.name=n{number}",
+                f"{TOPOLOGIES}?fieldSelector=metadata.name=n{number}",
+            ):
+                await stack.enter_async_context(session.get(f"{path}&watch=1&allowWatchBookmarks=1&resourceVersion=0"))
+        figures["Opening three watches: CPU ms"] = meter.milliseconds() / WATCHING_AGENTS
+        meter.start()
+        await asyncio.sleep(IDLE_SECONDS)
+        figures["Holding them: millicores"] = meter.milliseconds() / IDLE_SECONDS / WATCHING_AGENTS
+        figures["Holding them: KiB"] = 1024 * (rss_mib(plane.apiserver) - memory) / WATCHING_AGENTS
+
+        meter.start()
+        for number in range(WRITES):
+            document["zones"][0]["resources"][0]["available"] = str(number)
+            path = f"{TOPOLOGIES}/{document['metadata']['name']}?fieldManager=nrt-agent&force=true"
+            async with session.patch(path, data=json.dumps(document)) as reply:
+                stored = await reply.read()
+        return figures | {"A write: CPU ms": meter.milliseconds() / WRITES, "The object: KiB": len(stored) / 1024}
+
+
+def main():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    cluster = Cluster()
+    cluster.reset(machine=SERVER, kubelet={"nodeStatusUpdateFrequency": "10s"})
+    run_pods(cluster, "p", [2] * 30 + ["100m"] * 70)
+    document = json.loads(cluster.run("nrt", "scan", "-o", "json").stdout)
+    time.sleep(5)
+    meter = Meter(cluster.control_plane)
+    print_table({"One agent": start_cost(cluster, meter) | asyncio.run(watch_and_write_cost(cluster, meter, document))})
+
+
+if __name__ == "__main__":
+    tools.install()
+    sys.exit(sandbox.run(main))

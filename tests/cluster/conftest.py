@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from lab import program, sandbox, tools
+from lab.chart import Release
 from lab.cluster import Cluster
 from lab.remote import SandboxedRunner
 from lab.services import Agent, Controller
@@ -57,6 +58,12 @@ def agent(cluster):
 def controller(cluster):
     """`nrt controller`, not yet started."""
     return Controller(cluster)
+
+
+@pytest.fixture
+def release(cluster):
+    """The Helm chart, not yet installed."""
+    return Release(cluster)
 
 
 def pytest_generate_tests(metafunc):

@@ -37,7 +37,7 @@ class Release:
             container = self._cluster.kubelet.runtime.program(names[0])
             return container if container.running else None
 
-        return wait(f"{component} running", find, 120)
+        return wait(f"{component} running", find, 90)
 
     def ready(self, component: str) -> Container:
         container = self.running(component)

@@ -17,8 +17,10 @@ from .api import IN_CLUSTER
 from .endpoints import Service
 
 NAME = "nrt-operator"
+USER = 65532  # As in the Dockerfile. The kubelet checks `runAsNonRoot` against it.
 
 _ROOT = sandbox.SCRATCH / "container-root"
+_SYSTEM = "bin dev/null dev/urandom etc/ld.so.cache lib lib64 nix proc sbin sys usr"
 _HOST_TO_CONTAINER = 1
 
 
@@ -53,8 +55,8 @@ def _enter_root(mounts: list[dict], *, read_only: bool) -> None:
     linux.make_follower("/")
     _ROOT.mkdir(exist_ok=True)
     linux.mount("tmpfs", _ROOT)
-    for path in _image_folders():
-        _bind(path, path, read_only=read_only)
+    for path in _image_paths():
+        _bind(path, path, read_only=True)
     for mount in sorted(mounts, key=lambda mount: len(Path(mount["containerPath"]).parts)):
         target = _bind(Path(mount["hostPath"]), Path(mount["containerPath"]), read_only=mount.get("readonly", False))
         if mount.get("propagation") != _HOST_TO_CONTAINER:
@@ -65,8 +67,8 @@ def _enter_root(mounts: list[dict], *, read_only: bool) -> None:
     os.chdir("/")
 
 
-def _image_folders() -> list[Path]:
-    system = [Path("/", name) for name in ("bin", "dev", "lib", "lib64", "nix", "proc", "sys", "usr")]
+def _image_paths() -> list[Path]:
+    system = [Path("/", name) for name in _SYSTEM.split()]
     python = [Path(sys.base_prefix), Path(sys.executable).resolve().parents[1], Path(sys.prefix), tools.REPOSITORY]
     return sorted({path for path in system + python if path.exists()})
 

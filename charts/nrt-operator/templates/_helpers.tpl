@@ -26,18 +26,15 @@ app.kubernetes.io/component: {{ last . }}
 {{- end -}}
 
 {{- define "nrt.releaseLabels" -}}
-{{ include "nrt.releaseSelector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
-helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
-{{- with .Values.commonLabels }}
-{{ toYaml . }}
-{{- end }}
+{{- $labels := include "nrt.releaseSelector" . | fromYaml -}}
+{{- $_ := set $labels "app.kubernetes.io/version" .Chart.AppVersion -}}
+{{- $_ := set $labels "app.kubernetes.io/managed-by" .Release.Service -}}
+{{- $_ := set $labels "helm.sh/chart" (printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_") -}}
+{{- merge $labels .Values.commonLabels | toYaml -}}
 {{- end -}}
 
 {{- define "nrt.labels" -}}
-{{ include "nrt.releaseLabels" (first .) }}
-app.kubernetes.io/component: {{ last . }}
+{{- set (include "nrt.releaseLabels" (first .) | fromYaml) "app.kubernetes.io/component" (last .) | toYaml -}}
 {{- end -}}
 
 {{- define "nrt.serviceAccount" -}}
@@ -51,6 +48,12 @@ app.kubernetes.io/component: {{ last . }}
 
 {{- define "nrt.username" -}}
 system:serviceaccount:{{ (first .).Release.Namespace }}:{{ include "nrt.serviceAccount" . }}
+{{- end -}}
+
+{{/* The agent's paths are in the file too, so that `nrt scan --config` in its pod reads what it reads. */}}
+{{- define "nrt.config" -}}
+{{- $paths := ternary (include "nrt.host" (first .) | fromYaml).config dict (eq (last .) "agent") -}}
+{{- merge $paths (get (first .).Values (last .)).config | toYaml -}}
 {{- end -}}
 
 {{- define "nrt.image" -}}

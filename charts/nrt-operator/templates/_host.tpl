@@ -1,16 +1,16 @@
-{{/* What the agent sees of its node, and the arguments that point at it. docs/security.md gives the reasons. */}}
+{{/* What the agent sees of its node, and the settings that point at it. docs/security.md gives the reasons. */}}
 {{- define "nrt.host" -}}
 {{- $kubelet := .Values.kubelet -}}
 {{- $root := clean $kubelet.rootDir -}}
 {{- $state := not $kubelet.socketOnly -}}
-{{- $devices := and $state $kubelet.devicePluginDir -}}
+{{- $devices := and $state (not (empty $kubelet.devicePluginDir)) -}}
 {{- $config := and $kubelet.configPath (clean $kubelet.configPath) -}}
 {{- $configInRoot := and $state (hasPrefix (printf "%s/" $root) $config) -}}
 
 {{- /* Folders rather than files wherever possible: the kubelet replaces its socket and its state files. */ -}}
 {{- $paths := list (dict "name" "pod-resources" "path" (printf "%s/pod-resources" $root)) -}}
 {{- if $state }}{{ $paths = append $paths (dict "name" "kubelet" "path" $root) }}{{ end -}}
-{{- if $devices }}{{ $paths = append $paths (dict "name" "device-plugins" "path" $devices) }}{{ end -}}
+{{- if $devices }}{{ $paths = append $paths (dict "name" "device-plugins" "path" $kubelet.devicePluginDir) }}{{ end -}}
 {{- with $kubelet.configDropInDir }}{{ $paths = append $paths (dict "name" "kubelet-drop-ins" "path" .) }}{{ end -}}
 {{- if and $config (not $configInRoot) -}}
 {{- /* The file alone: its folder, such as /etc/kubernetes, can hold credentials. */ -}}
@@ -18,17 +18,17 @@
 {{- end -}}
 {{- $covers := ternary $kubelet.covers list $state -}}
 
-args:
-  - --podresources-socket=/host/pod-resources/kubelet.sock
-  - --kubelet-state-dir={{ if $state }}/host/kubelet{{ end }}
-  - --device-plugin-dir={{ if $devices }}/host/device-plugins{{ end }}
+config:
+  podresourcesSocket: /host/pod-resources/kubelet.sock
+  kubeletStateDir: {{ ternary "/host/kubelet" "" $state | quote }}
+  devicePluginDir: {{ ternary "/host/device-plugins" "" $devices | quote }}
   {{- if $configInRoot }}
-  - --kubelet-config-file=/host/kubelet{{ trimPrefix $root $config }}
+  kubeletConfigFile: {{ print "/host/kubelet" (trimPrefix $root $config) | quote }}
   {{- else if $config }}
-  - --kubelet-config-file=/host/kubelet-config
+  kubeletConfigFile: /host/kubelet-config
   {{- end }}
   {{- if $kubelet.configDropInDir }}
-  - --kubelet-config-dir=/host/kubelet-drop-ins
+  kubeletConfigDir: /host/kubelet-drop-ins
   {{- end }}
 env:
   - name: NODE_NAME

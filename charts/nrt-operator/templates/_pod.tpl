@@ -1,6 +1,6 @@
 {{/*
 The pod template of either component. Takes a list: the root context, the component, and a dict with the component's own
-args, env, volumeMounts and volumes.
+env, volumeMounts and volumes.
 */}}
 {{- define "nrt.pod" -}}
 {{- $root := index . 0 -}}
@@ -12,7 +12,7 @@ metadata:
   labels:
     {{- merge (include "nrt.labels" $this | fromYaml) $values.podLabels | toYaml | nindent 4 }}
   annotations:
-    checksum/config: {{ toYaml $values.config | sha256sum | quote }}
+    checksum/config: {{ include "nrt.config" $this | sha256sum | quote }}
     {{- with $values.podAnnotations }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
@@ -37,7 +37,7 @@ spec:
       args:
         - {{ $component }}
         - --config=/config/config.yaml
-        {{- with concat (default list $own.args) $values.extraArgs }}
+        {{- with $values.extraArgs }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- with concat (default list $own.env) $values.extraEnv }}

@@ -9,5 +9,5 @@ metadata:
   labels: {{- include "nrt.labels" $this | nindent 4 }}
 data:
   config.yaml: |
-    {{- toYaml (get $.Values $component).config | nindent 4 }}
+    {{- include "nrt.config" $this | nindent 4 }}
 {{- end }}

@@ -9,7 +9,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes, pods]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   # Never nodes/proxy, which opens /configz on older kubelets but also runs commands in any container.
   - apiGroups: [""]
     resources: [nodes/configz]
@@ -58,7 +58,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
-    verbs: [get, list, patch]
+    verbs: [list, patch]
 {{- end }}
 {{- range $component := include "nrt.components" . | fromJsonArray }}
 {{- $this := list $ $component }}

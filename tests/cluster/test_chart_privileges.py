@@ -1,0 +1,172 @@
+"""What the chart's pods can and cannot reach, with the tokens and mounts that the kubelet gives them."""
+
+import os
+import urllib.error
+from pathlib import Path
+
+import pytest
+
+from lab import sandbox, tools
+from lab.api import TOPOLOGIES
+from lab.chart import NAMESPACE
+from lab.kubelet import KUBELET_DIR, NODE_PATH
+from lab.pods import PODS, container, manifest, run
+from lab.topology import TOPOLOGY
+from lab.waiting import wait
+
+pytestmark = pytest.mark.cluster(controllers=True)
+
+AGENT_ONLY = {"controller": {"enabled": False}}
+OTHER = f"{TOPOLOGIES}/other"
+WOKEN = {"metadata": {"annotations": {"nrt-operator/woken-at": "2026-01-01T00:00:00Z"}}}
+
+
+def token(process):
+    return (process.root / "var/run/secrets/kubernetes.io/serviceaccount/token").read_text()
+
+
+def empty_object(name):
+    return {
+        "apiVersion": "topology.node.k8s.io/v1alpha2",
+        "kind": "NodeResourceTopology",
+        "metadata": {"name": name, "labels": {"rack": "a"}, "annotations": {"note": "a"}},
+        "attributes": [{"name": "topologyManagerPolicy", "value": "none"}],
+        "topologyPolicies": ["None"],
+        "zones": [],
+    }
+
+
+def refusal(method, path, *body):
+    """Why the request is forbidden, or "" if it is not. Nothing is stored either way."""
+    try:
+        method(f"{path}?dryRun=All", *body)
+    except urllib.error.HTTPError as error:
+        if error.code != 403:
+            raise
+        return error.msg
+    return ""
+
+
+def files_with(text, folder):
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return [path for path in paths if path.is_file() and text.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("version", [tools.OLDEST, tools.NEWEST], indirect=True)
+def test_each_token_writes_only_what_its_pod_must(cluster, release):
+    cluster.api.create(TOPOLOGIES, empty_object("other"))
+    run(cluster, manifest("victim", container("a", 1)))
+    release.apply()
+    agent = cluster.api.as_user(token(release.ready("agent")))
+    controller = cluster.api.as_user(token(release.ready("controller")))
+    no_zones = {"zones": [{"name": "node-0", "type": "Node"}]}
+    wait(
+        "policies in force",
+        lambda: refusal(agent.patch, OTHER, no_zones) and refusal(controller.patch, OTHER, no_zones),
+    )
+
+    assert not refusal(agent.patch, TOPOLOGY, no_zones)
+    assert "only the object of the node" in refusal(agent.patch, OTHER, no_zones)
+    assert "only the object of the node" in refusal(agent.patch, OTHER.replace("v1alpha2", "v1alpha1"), no_zones)
+    assert "only the object of the node" in refusal(agent.create, TOPOLOGIES, empty_object("third"))
+    assert "may not delete" in refusal(agent.delete, OTHER)
+    assert "may not delete" in refusal(agent.delete, TOPOLOGY)
+    assert "cannot deletecollection" in refusal(agent.delete, TOPOLOGIES)
+
+    unbound = cluster.run("kubectl", f"--namespace={NAMESPACE}", "create", "token", "nrt-operator-agent").stdout.strip()
+    assert "only the object of the node" in refusal(cluster.api.as_user(unbound).patch, TOPOLOGY, no_zones)
+
+    assert not refusal(controller.patch, OTHER, WOKEN)
+    assert not refusal(controller.patch, TOPOLOGY, WOKEN)
+    assert "may change only" in refusal(controller.patch, OTHER.replace("v1alpha2", "v1alpha1"), WOKEN)
+    for change in (
+        no_zones,
+        {"attributes": None},
+        {"topologyPolicies": ["BestEffortPodLevel"]},
+        {"metadata": {"labels": {"rack": "b"}}},
+        {"metadata": {"annotations": {"note": "b"}}},
+        {"metadata": {"annotations": {"note": None}}},
+        {"metadata": {"annotations": {"new": "a"}}},
+        {"metadata": {"finalizers": ["example.com/keep"]}},
+        {"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "gone", "uid": "1"}]}},
+    ):
+        assert refusal(controller.patch, OTHER, change), change
+    assert "cannot delete" in refusal(controller.delete, OTHER)
+    assert "cannot create" in refusal(controller.create, TOPOLOGIES, empty_object("third"))
+
+    label = {"metadata": {"labels": {"a": "b"}}}
+    for api in (agent, controller):
+        assert "cannot create" in refusal(api.create, PODS, manifest("new", container("a", 1)))
+        assert "cannot delete" in refusal(api.delete, f"{PODS}/victim")
+        for path in (f"{PODS}/victim", f"{PODS}/victim/status", NODE_PATH, f"{NODE_PATH}/status"):
+            assert "cannot patch" in refusal(api.patch, path, label)
+        for path in (f"{NODE_PATH}/proxy/configz", "/api/v1/secrets"):
+            assert refusal(api.get, path)
+
+    assert not refusal(cluster.api.patch, OTHER, no_zones), "the policies must leave other users alone"
+    assert not refusal(cluster.api.delete, OTHER)
+
+
+def test_the_agent_has_no_capability_and_cannot_read_the_covered_folders(cluster, release, topology):
+    release.apply(AGENT_ONLY)
+    agent = release.ready("agent")
+    status = dict(line.split(":\t") for line in Path(f"/proc/{agent.process.pid}/status").read_text().splitlines())
+    assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == 0
+
+    # Mounted after the agent started, so it arrives by propagation.
+    cluster.api.create(
+        "/api/v1/namespaces/default/secrets", {"metadata": {"name": "s"}, "stringData": {"k": "hunter2"}}
+    )
+    app = container("a", 4) | {"volumeMounts": [{"name": "s", "mountPath": "/s"}]}
+    run(cluster, manifest("p", app, volumes=[{"name": "s", "secret": {"secretName": "s"}}]))
+    topology.expect("cpu", [11, 16])
+    for folder in ("plugins", "plugins_registry"):
+        (KUBELET_DIR / folder / "driver").write_text("driver's file")
+
+    for secret in ("hunter2", "PRIVATE KEY", "driver's file"):
+        assert files_with(secret, KUBELET_DIR)
+        assert not files_with(secret, agent.root / "host")
+    assert files_with("defaultCpuSet", agent.root / "host")
+    for folder in (agent.root, *(agent.root / "host").iterdir()):
+        with pytest.raises(OSError, match="Read-only"):
+            (folder / "new").touch()
+
+
+def test_a_rotated_token_is_picked_up(cluster, release, topology):
+    release.apply(AGENT_ONLY)
+    agent = release.ready("agent")
+    old = token(agent)
+
+    plane = cluster.control_plane
+    plane.apiserver.kill()
+    plane.replace_signing_key()
+    plane.start_apiserver()
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        cluster.api.as_user(old).get(TOPOLOGY)
+    cluster.kubelet.restart()  # A new kubelet asks for new tokens.
+    wait("new token", lambda: token(agent) != old)
+
+    run(cluster, manifest("p", container("a", 4)))
+    topology.expect("cpu", [11, 16], within=60)
+    assert agent.running
+
+
+def test_configz_is_read_over_verified_tls_with_only_its_own_right(cluster, release, topology):
+    """The flag is in no file, so only /configz can tell the agent of it."""
+    certificate, key = cluster.control_plane.authority.issue("kubelet", sandbox.NODE_ADDRESS)
+    cluster.kubelet.configure(
+        {
+            "tlsCertFile": str(certificate),
+            "tlsPrivateKeyFile": str(key),
+            "authentication": {"anonymous": {"enabled": False}, "webhook": {"enabled": True}},
+            "authorization": {"mode": "Webhook"},
+        }
+    )
+    cluster.kubelet.restart("--topology-manager-policy=restricted")
+    release.apply(AGENT_ONLY)
+    agent = release.ready("agent")
+    topology.expect_attribute("topologyManagerPolicy", "restricted")
+
+    server = f"--server=https://{sandbox.NODE_ADDRESS}:10250"
+    listing = cluster.run("kubectl", server, f"--token={token(agent)}", "get", "--raw=/pods", check=False)
+    assert "Forbidden" in listing.stderr

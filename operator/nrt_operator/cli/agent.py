@@ -6,6 +6,7 @@ import click
 
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.cli.setting_flags import SettingsCommand
+from nrt_operator.service.lean_imports import lean_imports
 from nrt_operator.service.logs import configure_logs
 
 
@@ -13,7 +14,8 @@ from nrt_operator.service.logs import configure_logs
 @click.option("-v", "--v", "verbosity", type=int, default=0, metavar="N", help="From 4, the same as --log-level=debug.")
 def command(settings: AgentSettings, verbosity: int) -> None:
     """Keep this node's NodeResourceTopology current."""
-    from nrt_operator.agent.run import run_agent  # Late, so that --help needn't load kopf and gRPC.
+    with lean_imports():
+        from nrt_operator.agent.run import run_agent
 
     configure_logs(settings.log_format, "debug" if verbosity >= 4 else settings.log_level)
     asyncio.run(run_agent(settings))

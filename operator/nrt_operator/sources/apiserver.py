@@ -68,7 +68,9 @@ class ApiServer:
             raise unreachable(self.login, error) from error
 
 
-def open_session(login: Login, middlewares: Sequence[ClientMiddlewareType] = ()) -> aiohttp.ClientSession:
+def open_session(
+    login: Login, middlewares: Sequence[ClientMiddlewareType] = (), reply_class: type[ClientResponse] = ClientResponse
+) -> aiohttp.ClientSession:
     async def authorize(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         if authorization := login.authorization():
             request.headers["Authorization"] = authorization
@@ -82,6 +84,7 @@ def open_session(login: Login, middlewares: Sequence[ClientMiddlewareType] = ())
         timeout=aiohttp.ClientTimeout(total=TIMEOUT),
         middlewares=(*middlewares, authorize),
         proxy=login.proxy,
+        response_class=reply_class,
     )
 
 

@@ -12,14 +12,14 @@ import itertools
 import json
 import logging
 import random
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import aiohttp
+import kopf
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 
 from nrt_operator.core.errors import ApiError
@@ -27,15 +27,6 @@ from nrt_operator.core.names import API_VERSION, GROUP
 from nrt_operator.sources.apiserver import TIMEOUT, ApiBackoff, Body, MissingCrdError, check, open_session, unreachable
 from nrt_operator.sources.backoff import Backoff
 from nrt_operator.sources.login import Login
-
-# kopf imports `kubernetes` whenever it is installed, only to offer a login that isn't used here.
-_hide_kubernetes = "kubernetes" not in sys.modules
-if _hide_kubernetes:
-    sys.modules["kubernetes"] = None  # type: ignore[assignment]
-import kopf  # noqa: E402
-
-if _hide_kubernetes:
-    del sys.modules["kubernetes"]
 
 WATCH_SECONDS = (300, 600)  # Each process picks its own length, so that renewals spread out.
 STUCK_AFTER = WATCH_SECONDS[1] + 120
@@ -65,13 +56,23 @@ class Mirror(Generic[T]):
     def newest(self) -> T | None:
         return next(reversed(self.items.values()), None)
 
-    def replace_all(self, bodies: Sequence[Body]) -> None:
-        before, self.items = self.items, {body["metadata"]["uid"]: self.parse(body) for body in bodies}
-        self.synced = True
+    def replace_all(self, listing: bytes) -> Body:
+        """Returns the list without its items. Each is reduced as soon as it is decoded, which keeps memory low."""
+        items = {}
+
+        def take_item(value: Body) -> Body | None:
+            if isinstance(metadata := value.get("metadata"), dict) and "uid" in metadata:
+                items[metadata["uid"]] = self.parse(value)
+                return None
+            return value
+
+        rest: Body = json.loads(listing, object_hook=take_item) | {"items": []}
+        before, self.items, self.synced = self.items, items, True
         for uid in before.keys() | self.items.keys():
             if before.get(uid) != self.items.get(uid):
                 self.on_change(before.get(uid), self.items.get(uid))
         self.on_change(None, None)
+        return rest
 
     def apply(self, kind: str, body: Mapping[str, Any]) -> None:
         uid, value = body["metadata"]["uid"], self.parse(body)
@@ -113,7 +114,7 @@ class Watches:
         while True:
             started = time.monotonic()
             try:
-                async with open_session(self._login, [self._intercept]) as session:
+                async with open_session(self._login, [self._intercept], _Reply) as session:
                     await kopf.operator(
                         registry=self._registry(session, on_started),
                         settings=self._settings(),
@@ -142,8 +143,7 @@ class Watches:
             # Any other kind of handler, or a returned value, would make kopf write to the object.
             @kopf.on.event(*_selector(mirror), id=mirror.plural, param=mirror, registry=registry)
             async def on_event(*, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
-                if event["type"] is not None:  # Listed objects have come through the middleware.
-                    param.apply(event["type"], event["object"])
+                param.apply(event["type"], event["object"])
 
         return registry
 
@@ -194,7 +194,7 @@ class Watches:
             reply = await send(request)
             await check(reply)
             if mirror:
-                mirror.replace_all(json.loads(await reply.read())["items"] or ())
+                cast(_Reply, reply).substitute = mirror.replace_all(await reply.read())
             elif path == "/apis" and self._needs_crd() and f'"{API_VERSION}"'.encode() not in await reply.read():
                 raise MissingCrdError  # kopf looks for it only once, so hold it here.
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
@@ -206,6 +206,15 @@ class Watches:
 
     def _report(self) -> None:
         self._on_error(next(iter(self._errors.values()), None))
+
+
+class _Reply(ClientResponse):
+    """Lets kopf have a list's resourceVersion without its items, for each of which it would start a worker."""
+
+    substitute: Body | None = None
+
+    async def json(self, **options: Any) -> Any:
+        return self.substitute or await super().json(**options)
 
 
 class _NoDiffs(kopf.DiffBaseStorage):

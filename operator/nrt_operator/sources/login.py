@@ -18,6 +18,7 @@ class Login:
     authorization: Callable[[], str | None]  # Called for each request, because tokens rotate.
     tls_server_name: str | None = None
     proxy: str | None = None
+    namespace: str = "default"  # That of the kubeconfig's context
 
 
 def log_in(kubeconfig: str | None = None, context: str | None = None) -> Login:
@@ -66,11 +67,14 @@ def _from_kubeconfig(path: str, context: str | None) -> Login:
     if not any(Path(each).expanduser().exists() for each in path.split(os.pathsep)):
         raise ApiError(f"no cluster to log in to: {path} doesn't exist; pass --kubeconfig or set KUBECONFIG")
     # Imported late: it costs 17 MiB, and an agent in a pod never gets here.
-    from kubernetes import client, config
+    from kubernetes import client
+    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
     settings = client.Configuration()
     try:
-        config.load_kube_config(path, context, client_configuration=settings, persist_config=False)
+        loader = KubeConfigLoader(KubeConfigMerger(path).config, context, config_base_path=None)
+        loader.load_and_set(settings)
+        namespace = loader.current_context["context"].get("namespace") or "default"
         tls = _verified_tls(settings.ssl_ca_cert) if settings.verify_ssl else unverified_tls()
         if settings.cert_file:
             tls.load_cert_chain(settings.cert_file, settings.key_file)
@@ -81,4 +85,4 @@ def _from_kubeconfig(path: str, context: str | None) -> Login:
     def authorization() -> str | None:
         return next((each["value"] for each in settings.auth_settings().values() if each["value"]), None)
 
-    return Login(settings.host.rstrip("/"), tls, authorization, settings.tls_server_name, settings.proxy)
+    return Login(settings.host.rstrip("/"), tls, authorization, settings.tls_server_name, settings.proxy, namespace)

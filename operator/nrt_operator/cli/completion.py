@@ -1,0 +1,48 @@
+"""Completes names from the cluster in a shell, for `nrt` and for `kubectl nrt`."""
+
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+import click
+from click.shell_completion import ShellComplete
+
+from nrt_operator.cli.main import main
+from nrt_operator.core.errors import NrtError
+from nrt_operator.core.names import TOPOLOGIES_PATH
+from nrt_operator.sources.inventory import pods_path
+from nrt_operator.sources.login import log_in
+from nrt_operator.sources.rest import Rest
+
+# The last line of an answer to kubectl says whether the shell should offer file names.
+_FILES, _NO_FILES = ":0", ":4"
+
+
+def nodes(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    return _names(ctx, start, lambda _: TOPOLOGIES_PATH)
+
+
+def pods(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    return _names(ctx, start, lambda default: pods_path(ctx.params.get("namespace") or default))
+
+
+def namespaces(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    return _names(ctx, start, lambda _: "/api/v1/namespaces")
+
+
+def complete_for_kubectl() -> None:
+    """`kubectl_complete-nrt`, which kubectl runs with the words after `nrt`. The last is the one being typed."""
+    *words, start = sys.argv[1:] or [""]
+    found = ShellComplete(main, {}, "nrt", "").get_completions(words, start)
+    for item in found:
+        if item.type == "plain":
+            click.echo(f"{item.value}\t{item.help}" if item.help else item.value)
+    click.echo(_FILES if any(item.type != "plain" for item in found) else _NO_FILES)
+
+
+def _names(ctx: click.Context, start: str, path_in: Callable[[str], str]) -> list[str]:
+    """`path_in` is given the default namespace. A prompt is no place for an error message."""
+    with suppress(NrtError), closing(Rest(log_in(ctx.params.get("kubeconfig"), ctx.params.get("context")))) as rest:
+        found = (each["metadata"]["name"] for each in rest.items(path_in(rest.login.namespace), metadata_only=True))
+        return [name for name in found if name.startswith(start)]
+    return []

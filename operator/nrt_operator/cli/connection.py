@@ -1,0 +1,50 @@
+"""The flags that every command which reads a cluster shares with kubectl, and the connection that they describe."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import click
+
+from nrt_operator.cli.formats import FOR_PEOPLE, FOR_PROGRAMS
+from nrt_operator.sources.inventory import Inventory
+from nrt_operator.sources.login import log_in
+from nrt_operator.sources.rest import Progress, Rest
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(FOR_PEOPLE + FOR_PROGRAMS), default="table", help="The format of the answer."
+)
+
+
+def with_inventory(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the flags, and passes the command an `Inventory` as its first argument."""
+
+    @click.option("-l", "--selector", metavar="LABELS", help="Only the nodes that match this label selector.")
+    @click.option("--kubeconfig", type=click.Path(), metavar="FILE", help="By default $KUBECONFIG or ~/.kube/config.")
+    @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+    @functools.wraps(command)
+    def connected(selector: str | None, kubeconfig: str | None, context: str | None, **arguments: Any) -> None:
+        with _progress() as progress, closing(Rest(log_in(kubeconfig, context), progress)) as rest:
+            command(Inventory(rest, selector), **arguments)
+
+    return connected
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """One line on a terminal's standard error, shown while a further page of a list is on its way."""
+    shown = ""
+
+    def show(path: str, seen: int | None) -> None:
+        nonlocal shown
+        text = "" if seen is None else f"reading {path.rpartition('/')[2]}: {seen:,}"
+        if sys.stderr.isatty() and (text or shown):
+            click.echo(f"\r{text:{len(shown)}}\r", nl=False, err=True)
+            shown = text
+
+    try:
+        yield show
+    finally:
+        show("", None)

@@ -1,0 +1,31 @@
+"""`nrt prune`"""
+
+import click
+
+from nrt_operator.cli.connection import with_inventory
+from nrt_operator.cli.terminal import Screen
+from nrt_operator.sources.inventory import Inventory
+
+
+@click.command("prune")
+@click.option("--dry-run", is_flag=True, help="List the objects and delete nothing.")
+@with_inventory
+def command(inventory: Inventory, dry_run: bool) -> None:
+    """Delete this operator's objects whose node has no agent pod."""
+    # Objects first: an agent that starts in between is then seen, or has changed its object.
+    objects = inventory.our_objects()
+    served = {agent.node for agent in inventory.agents()}
+    orphans, deleted = [each for each in objects if each["name"] not in served], False
+    screen, remarks = Screen(), Screen(stderr=True)
+    for metadata in orphans:
+        if dry_run:
+            outcome = "would be deleted"
+        elif inventory.delete_unchanged(metadata):
+            outcome, deleted = "deleted", True
+        else:
+            outcome = "skipped: it has just been changed or deleted"
+        screen.lines([[f"{metadata['name']} {outcome}"]])
+    if not orphans:
+        remarks.prose("Nothing to prune.")
+    elif deleted:
+        remarks.prose("A caching scheduler keeps deleted objects until you restart it.")

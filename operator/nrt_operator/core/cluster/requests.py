@@ -1,0 +1,113 @@
+"""What a pod counts for against its node, as the scheduler adds it up."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nrt_operator.core.names import CPU, is_device, is_memory
+from nrt_operator.core.pods import Container, ContainerKind, Pod, parse_pod
+from nrt_operator.core.quantity import parse_amounts
+
+Amounts = Mapping[str, int]
+
+PODS = "pods"  # Each pod takes one of these from its node.
+
+
+@dataclass(frozen=True, slots=True)
+class CountedPod:
+    pod: Pod
+    node: str | None
+    requests: Amounts
+    limits: Amounts
+    overhead: Amounts  # Already part of the requests
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.pod.key)
+
+
+def count_pod(body: Mapping[str, Any]) -> CountedPod:
+    """From a pod that the API server has validated and defaulted."""
+    spec, status, pod = body["spec"], body.get("status") or {}, parse_pod(body)
+    statuses = {
+        each["name"]: each for key in ("initContainerStatuses", "containerStatuses") for each in status.get(key) or ()
+    }
+    infeasible = _resize_is_infeasible(status)
+    bodies = (*(spec.get("initContainers") or ()), *spec["containers"])
+
+    def whole(field: str) -> dict[str, int]:
+        containers = (
+            (
+                each.kind,
+                _resized(field, container, {} if each.kind == "init" else statuses.get(each.name, {}), infeasible),
+            )
+            for each, container in zip(pod.containers, bodies, strict=True)
+        )
+        pod_level = _resized(field, spec, status, infeasible)
+        return peak(containers) | {name: pod_level.get(name, 0) for name in _amounts(field, spec)}
+
+    overhead, limits = parse_amounts(spec.get("overhead")), whole("limits")
+    return CountedPod(
+        pod=pod,
+        node=spec.get("nodeName"),
+        requests=total([whole("requests"), overhead, {PODS: 1}]),
+        limits={name: amount + overhead.get(name, 0) for name, amount in limits.items() if amount},
+        overhead=overhead,
+    )
+
+
+def exclusive_requests(pod: Pod, container: Container) -> dict[str, int]:
+    """What a kubelet with every manager on would set aside for the container."""
+    pinned = pod.guaranteed and not pod.pod_level_resources
+    return {
+        name: amount
+        for name, amount in container.requests.items()
+        if is_device(name) or (pinned and (is_memory(name) or (name == CPU and container.whole_cpus)))
+    }
+
+
+def peak(containers: Iterable[tuple[ContainerKind, Amounts]]) -> dict[str, int]:
+    """The most that is in use at once. An init container runs beside the sidecars that come before it."""
+    running: dict[str, int] = {}
+    moments = []
+    for kind, amounts in containers:
+        if kind == "init":
+            moments.append(total([running, amounts]))
+        else:
+            running = total([running, amounts])
+    return largest([running, *moments]) if moments else running
+
+
+def total(parts: Iterable[Amounts]) -> dict[str, int]:
+    result: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            result[name] = result.get(name, 0) + amount
+    return result
+
+
+def largest(parts: Iterable[Amounts]) -> dict[str, int]:
+    result: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            result[name] = max(result.get(name, 0), amount)
+    return result
+
+
+def _amounts(field: str, owner: Mapping[str, Any]) -> dict[str, int]:
+    return parse_amounts((owner.get("resources") or {}).get(field))
+
+
+def _resized(field: str, spec: Mapping[str, Any], status: Mapping[str, Any], infeasible: bool) -> Amounts:
+    """While a resize is under way, both the old size and the new must be there for it."""
+    if status.get("resources") is None:
+        return _amounts(field, spec)
+    allocated = parse_amounts(status.get("allocatedResources")) if field == "requests" else {}
+    return largest([_amounts(field, status), allocated, {} if infeasible else _amounts(field, spec)])
+
+
+def _resize_is_infeasible(status: Mapping[str, Any]) -> bool:
+    conditions = status.get("conditions") or ()
+    return status.get("resize") == "Infeasible" or any(  # The field became a condition in 1.33.
+        each["type"] == "PodResizePending" and each.get("reason") == "Infeasible" for each in conditions
+    )

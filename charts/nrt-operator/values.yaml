@@ -109,6 +109,10 @@ controller:
   podLabels: {}
   podAnnotations: {}
 
+# Installed and upgraded unless another owner's is there already. Never removed.
+crd:
+  install: true
+
 rbac:
   create: true
 

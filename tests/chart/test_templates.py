@@ -9,6 +9,7 @@ import yaml
 
 from lab import tools
 from lab.chart import CHART
+from lab.control_plane import CRD_FILE
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core import names
 from nrt_operator.service.settings import load_settings
@@ -132,6 +133,12 @@ def test_an_existing_service_account_is_bound_and_confined():
     assert objects["ClusterRoleBinding", "nrt-operator-agent"]["subjects"][0]["name"] == "mine"
     (condition,) = objects["ValidatingAdmissionPolicy", "nrt-operator-agent"]["spec"]["matchConditions"]
     assert '"system:serviceaccount:topology:mine"' in condition["expression"]
+
+
+def test_the_crd_is_the_projects_own_and_optional():
+    key = ("CustomResourceDefinition", f"{names.PLURAL}.{names.GROUP}")
+    assert render({})[key]["spec"] == yaml.safe_load(CRD_FILE.read_text())["spec"]
+    assert key not in render({"crd": {"install": False}})
 
 
 def test_a_digest_wins_over_a_tag():

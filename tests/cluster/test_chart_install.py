@@ -1,5 +1,6 @@
 """`helm install` on a real control plane, with the pods' processes run as the kubelet asks."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -41,12 +42,13 @@ def test_install_upgrade_and_uninstall(cluster, release, topology):
     (controller,) = release.pods("controller")
     values["agent"]["config"] = {"podsFingerprintMethod": "with-exclusive-resources"}
     release.apply(values)
+    assert "kind: CustomResourceDefinition" in release.manifest(), "an upgrade must carry the release's own CRD"
     topology.expect_attribute("nodeTopologyPodsFingerprintMethod", "with-exclusive-resources", within=90)
     assert [pod["metadata"]["uid"] for pod in release.pods("controller")] == [controller["metadata"]["uid"]]
 
     agent = release.ready("agent")
     release.uninstall()
-    wait("agent stopped", lambda: not agent.running, 90)  # The garbage collector takes its time with a new CRD.
+    wait("agent stopped", lambda: not agent.running, 90)
     assert agent.process.returncode == 0
     kinds = "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,daemonsets,configmaps"
     assert "nrt-operator" not in cluster.run("kubectl", "get", kinds, "--all-namespaces", "--output=name").stdout
@@ -63,13 +65,13 @@ def test_another_projects_crd_is_left_alone_until_the_documented_upgrade(cluster
         del served["additionalPrinterColumns"]
     cluster.run("kubectl", "create", "--filename=-", stdin=yaml.safe_dump(theirs))
 
-    release.apply({}, "--skip-crds")
+    release.apply()
     assert cluster.api.get(CRD)["spec"]["names"]["shortNames"] == ["node-res-topo"]
 
-    ours = cluster.run("helm", "show", "crds", CHART).stdout
-    cluster.run("kubectl", "apply", "--server-side", "--force-conflicts", "--filename=-", stdin=ours)
+    cluster.run("kubectl", "apply", "--server-side", "--force-conflicts", f"--filename={CRD_FILE.parent}")
     assert cluster.api.get(CRD)["spec"]["names"]["shortNames"] == ["node-res-topo", "nrt"]
     release.uninstall()
+    assert "deletionTimestamp" not in cluster.api.get(CRD)["metadata"]
 
 
 def test_the_object_goes_with_its_node_and_returns_with_a_new_one(cluster, release, topology):
@@ -126,3 +128,14 @@ def test_socket_only_mode_mounts_nothing_else_and_never_overstates(cluster, rele
 
     run(cluster, manifest("p", container("app", 2), initContainers=[container("init", 10, image="done")]))
     topology.until("free CPUs in zone 0 at most 5", lambda version: version.per_zone("cpu")[0] <= 5, True)
+
+
+@pytest.mark.cluster(controllers=False)
+def test_the_alerts_and_the_dashboard_ask_only_for_metrics_that_exist(agent, controller):
+    agent.start()
+    controller.start()
+    served = set(re.findall(r"nrt_\w+", agent.get("/metrics")[1] + controller.get("/metrics")[1]))
+    for file in ("templates/alerts.yaml", "dashboards/nrt-operator.json"):
+        asked = set(re.findall(r"nrt_\w+", (CHART / file).read_text()))
+        assert asked
+        assert asked <= served

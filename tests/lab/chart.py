@@ -17,10 +17,13 @@ class Release:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def apply(self, values: dict | None = None, *flags: str) -> str:
+    def apply(self, values: dict | None = None) -> str:
         """Install or upgrade, and return what Helm printed."""
-        words = ["upgrade", "--install", "--create-namespace", "nrt-operator", CHART, "--values=-", *flags]
+        words = ["upgrade", "--install", "--create-namespace", "nrt-operator", CHART, "--values=-"]
         return self._helm(*words, "--set=controller.config.port=8081", stdin=json.dumps(values or {}))
+
+    def manifest(self) -> str:
+        return self._helm("get", "manifest", "nrt-operator")
 
     def uninstall(self) -> None:
         self._helm("uninstall", "nrt-operator")

@@ -20,6 +20,8 @@ from nrt_operator.sources.backoff import Backoff
 
 KUBELET_SCANS_PER_SECOND = 12  # Two calls each, out of the 100 a second and 10 at once that all its clients share
 CONFIRM_SECONDS = 0.25  # A scan that didn't ask the kubelet is followed by one that does.
+# Without the device file, only the Node's totals tell of a device's health, and one may fail as another recovers.
+DEVICE_POLL_SECONDS = 5.0
 STUCK_SECONDS = 120.0
 
 
@@ -87,6 +89,8 @@ class Reconciler:
             self.files.renew()
             scan = await self.scanner.scan(self.view.node(), self.view.pods(), self.publisher.published)
             self._scan_within(self.files.poll_seconds or self.settings.sleep_interval or None)
+            if "devices" in scan.account.missing_ledgers:
+                self._scan_within(DEVICE_POLL_SECONDS)
             if not scan.settled:
                 self._scan_within(self._follow_ups.next_delay())
         self.metrics.scan_duration.observe(time.perf_counter() - started)

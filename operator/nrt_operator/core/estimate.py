@@ -47,8 +47,15 @@ def _possible_nodes(snapshot: Snapshot, holding: Holding, later: Sequence[Contai
     if config and config.topology_policy == SINGLE_NUMA_NODE and not is_memory(resource):
         for container in later:
             if nodes := _nodes_of(holding.grants.get(container.name, NOTHING), resource, machine):
-                return nodes
+                return _with_shared_devices(nodes, resource, snapshot.allocatable)
     return [node.id for node in machine.nodes]
+
+
+def _with_shared_devices(nodes: set[int], resource: str, allocatable: Grant) -> set[int]:
+    """A device taken from one of those nodes is also gone from every other node that it is on."""
+    devices = [each for each in allocatable.devices if each.resource == resource]
+    reachable = {each.id for each in devices if each.node in nodes}
+    return nodes | {each.node for each in devices if each.id in reachable and each.node is not None}
 
 
 def _nodes_of(grant: Grant, resource: str, machine: Machine) -> set[int]:

@@ -12,25 +12,26 @@ from nrt_operator.core.model import MemoryBlock, MemoryLedger
 Bytes = Mapping[tuple[int, str], int]  # By NUMA node and resource
 
 
-def held_memory(blocks: Iterable[MemoryBlock], allocatable: Bytes, ledger: MemoryLedger | None) -> Bytes:
+def held_memory(
+    blocks: Iterable[MemoryBlock], allocatable: Bytes, ledger: MemoryLedger | None, *, totals_can_drift: bool
+) -> Bytes:
+    """Admission goes by the kubelet's totals, even where they have drifted from the sum of its blocks.
+
+    They drift when best-effort puts a block on one node of a group: a release then frees the wrong node.
+    """
     live = _totals(blocks)
     if ledger is None:
         return _upper_bound(live)
     recorded = _totals(block for pod in ledger.pods.values() for grant in pod.values() for block in grant.memory)
     held = Counter(ledger.reserved)
-    # What the next admission will purge
-    for (nodes, resource), size in (recorded - live).items():
+    # What the next admission will purge, in any order. Wide blocks first is the order that frees least.
+    for (nodes, resource), size in sorted((recorded - live).items(), key=lambda each: -len(each[0][0])):
         _release(held, nodes, resource, size)
-    # The totals and the entries are written one after the other. Go by the entries in between,
-    # or a purged block would seem held again for a moment.
-    for group in _groups({nodes for nodes, _ in live} | {(node,) for node, _ in held}):
-        for resource in {resource for _, resource in allocatable}:
-            wanted = sum(size for (nodes, name), size in live.items() if name == resource and nodes[0] in group)
-            surplus = sum(held[node, resource] for node in group) - wanted
-            if surplus < 0:
-                _take(held, group, resource, -surplus, allocatable)
-            elif not ledger.balanced:
-                _release(held, group, resource, surplus)
+    # What was granted after the file was read
+    for (nodes, resource), size in sorted((live - recorded).items()):
+        _take(held, nodes, resource, size, allocatable)
+    if not (ledger.balanced or totals_can_drift):
+        _drop_surplus(held, live)
     return held
 
 
@@ -54,6 +55,14 @@ def _upper_bound(live: Mapping[tuple[tuple[int, ...], str], int]) -> Bytes:
         for node in nodes:
             held[node, resource] += size
     return held
+
+
+def _drop_surplus(held: Counter[tuple[int, str]], live: Mapping[tuple[tuple[int, ...], str], int]) -> None:
+    """The totals and the entries are written one after the other. In between, a purged block would seem held again."""
+    for group in _groups({nodes for nodes, _ in live} | {(node,) for node, _ in held}):
+        for resource in {resource for _, resource in held}:
+            wanted = sum(size for (nodes, name), size in live.items() if name == resource and nodes[0] in group)
+            _release(held, group, resource, max(0, sum(held[node, resource] for node in group) - wanted))
 
 
 def _groups(affinities: Iterable[Collection[int]]) -> set[tuple[int, ...]]:

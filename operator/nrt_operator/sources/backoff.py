@@ -17,7 +17,8 @@ class Backoff:
         """`at_least` is a server's Retry-After."""
         delay = self._ceiling * random.uniform(0.5, 1)
         self._ceiling = min(self._longest, self._ceiling * self._factor)
-        return min(self._longest, max(delay, at_least * random.uniform(1, 1.5)))
+        # Capped before the jitter, or a long Retry-After would give every agent the same delay.
+        return max(delay, min(at_least, self._longest / 1.5) * random.uniform(1, 1.5))
 
     def reset(self) -> None:
         self._ceiling = self._first

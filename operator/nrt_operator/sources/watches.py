@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from typing import Any, Generic, TypeVar, cast
 
 import aiohttp
@@ -29,6 +30,7 @@ from nrt_operator.sources.backoff import Backoff
 from nrt_operator.sources.login import Login
 
 WATCH_SECONDS = (300, 600)  # Each process picks its own length, so that renewals spread out.
+SHORT_WATCH_SECONDS = 1.0
 STUCK_AFTER = WATCH_SECONDS[1] + 120
 
 logger = logging.getLogger(__name__)
@@ -94,6 +96,7 @@ class Watches:
         self._mirrors = {mirror.path: mirror for mirror in mirrors}
         self._errors: dict[str, ApiError] = {}
         self._backoffs: dict[str, ApiBackoff] = {}
+        self._renewals = {path: _Renewals() for path in self._mirrors}
         self._last_request = dict.fromkeys(self._mirrors, time.monotonic())
         self._retry_now = asyncio.Event()
 
@@ -115,13 +118,16 @@ class Watches:
             started = time.monotonic()
             try:
                 async with open_session(self._login, [self._intercept], _Reply) as session:
-                    await kopf.operator(
-                        registry=self._registry(session, on_started),
+                    not_kopfs = asyncio.all_tasks()
+                    tasks = await kopf.spawn_tasks(
+                        registry=self._registry(session),
                         settings=self._settings(),
                         identity="nrt-operator",  # type: ignore[arg-type]  # Spares a look-up of the host in DNS.
                         clusterwide=True,
                         standalone=True,
                     )
+                    on_started()  # With no await in between, so that no signal reaches kopf's slower shutdown.
+                    await kopf.run_tasks(tasks, ignored=not_kopfs)
                 return
             except Exception as error:  # kopf gives up when a watch carries an error event.
                 logger.debug("watches ended", exc_info=True)
@@ -131,12 +137,11 @@ class Watches:
                 restarts.reset()
             await asyncio.sleep(restarts.next_delay())
 
-    def _registry(self, session: aiohttp.ClientSession, on_started: Callable[[], None]) -> kopf.OperatorRegistry:
+    def _registry(self, session: aiohttp.ClientSession) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
 
         @kopf.on.login(registry=registry)
         async def log_in(**_: Any) -> kopf.AiohttpSession:
-            on_started()
             return kopf.AiohttpSession(server=self._login.server, aiohttp_session=session)
 
         for mirror in self._mirrors.values():
@@ -171,9 +176,12 @@ class Watches:
         backoff = self._backoffs.setdefault(path, ApiBackoff())
         if path in self._mirrors:
             self._last_request[path] = time.monotonic()
+            await self._renewals[path].wait()
         try:
             reply = await self._get(path, request, send)
         except ApiError as error:
+            if error.status == HTTPStatus.GONE:
+                raise  # Only a new list helps, and kopf would ask for the same resourceVersion for ever.
             self._errors[path] = error
             self._report()
             with suppress(TimeoutError):
@@ -181,6 +189,8 @@ class Watches:
                     await self._retry_now.wait()
             raise aiohttp.ClientConnectionError(str(error)) from error  # kopf tries again on this one.
         backoff.reset()
+        if "watch" in request.url.query:
+            self._renewals[path].note_watch()
         if self._errors.pop(path, None):
             self._report()
         return reply
@@ -206,6 +216,26 @@ class Watches:
 
     def _report(self) -> None:
         self._on_error(next(iter(self._errors.values()), None))
+
+
+class _Renewals:
+    """A watch that is accepted and then ends at once is a failure too, but kopf renews it with no delay."""
+
+    def __init__(self) -> None:
+        self._backoff = Backoff()
+        self._began: float | None = None
+
+    def note_watch(self) -> None:
+        self._began = time.monotonic()
+
+    async def wait(self) -> None:
+        began, self._began = self._began, None
+        if began is None:
+            return
+        if time.monotonic() - began < SHORT_WATCH_SECONDS:
+            await asyncio.sleep(self._backoff.next_delay())
+        else:
+            self._backoff.reset()
 
 
 class _Reply(ClientResponse):

@@ -2,6 +2,7 @@
 
 import json
 
+from lab import linux
 from lab.kubelet import POD_RESOURCES
 from lab.pods import container, manifest, run
 from lab.waiting import wait
@@ -72,6 +73,20 @@ def test_a_file_edited_since_the_kubelet_started_is_distrusted(cluster, agent, t
     cluster.kubelet.restart()
     topology.expect_attribute(POLICY, "restricted")
     agent.wait_ready()
+
+
+def test_a_mounted_file_that_was_replaced_on_the_node_is_distrusted(cluster, agent):
+    mounted = cluster.dir / "mounted.yaml"
+    mounted.touch()
+    linux.bind(cluster.kubelet.config_file, mounted)
+    try:
+        agent.start(f"--kubelet-config-file={mounted}")
+        cluster.kubelet.config_file.unlink()
+        cluster.kubelet.configure({POLICY: "restricted"})
+        cluster.kubelet.restart()
+        agent.wait_unready("was replaced on the node")
+    finally:
+        linux.unmount(mounted)
 
 
 def test_with_no_config_at_all_the_figures_go_out_without_a_policy(agent, topology):

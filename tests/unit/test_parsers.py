@@ -93,7 +93,7 @@ def test_right_values(parse, text, value):
         (parse_duration, "-1s"),
         (parse_duration, "1 s"),
         (parse_quantity, "1GB"),
-        (parse_quantity, "1e999999999"),
+        (parse_quantity, "1e"),
         (parse_quantity, True),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)[:20]),
@@ -105,6 +105,11 @@ def test_wrong_text_is_refused_in_one_short_line(parse, text):
 
 def test_amounts_round_up():
     assert (parse_amount("cpu", "100u"), parse_amount("memory", "1500m")) == (1, 2)
+
+
+@pytest.mark.parametrize("text", ["1e1000", "1e999999999", "9" * 100_000], ids=len)
+def test_a_huge_request_is_capped_so_that_one_pod_cannot_stop_the_agent(text):
+    assert parse_amount("memory", text) == 2**63 - 1
 
 
 @given(st.frozensets(st.integers(0, 300)))

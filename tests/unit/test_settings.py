@@ -78,7 +78,7 @@ def test_rtes_config_file_works(load):
         ("excludeList: {}\nresourceExclude: {}", "the same setting"),
         ("- a list", "key: value"),
         ("port: 1\n---\nport: 2", "2 YAML documents"),
-        ("port: [1", "line"),
+        ("port:\xa01\noneshot: true", r"line 2, near 'port:\xa01 oneshot: true'"),
         (b"nodeName: \xe9", "UTF-8"),
         pytest.param("#" * (2**20 + 1), "limit of 1MiB", id="too large"),
         pytest.param(BOMB, "aliases", id="alias bomb"),

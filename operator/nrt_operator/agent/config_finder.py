@@ -35,7 +35,11 @@ async def find_config(settings: AgentSettings, login: Login, node: Node, kubelet
     if path or settings.kubelet_config_dir:
         try:
             files = find_config_files(path, settings.kubelet_config_dir)
-            edited = any(file.stat().st_mtime > kubelet_started for file in files)
+            stats = [file.stat() for file in files]
+            # A file that is mounted alone stays as it was when the node's is replaced, which unlinks it.
+            if any(each.st_nlink == 0 and each.st_ctime <= kubelet_started for each in stats):
+                raise KubeletConfigError(f"{files[0]} was replaced on the node (restart this pod to see the new one)")
+            edited = any(each.st_mtime > kubelet_started for each in stats)
             return Found(read_config_files(files), files[0], edited, tuple(failures))
         except (KubeletConfigError, OSError) as error:
             failures.append(str(error))

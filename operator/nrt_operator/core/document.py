@@ -140,7 +140,9 @@ def _zone(index: int, zone: Zone, machine: Machine, resources: Iterable[str], ve
         "name": names.zone_name(index),
         "type": "Node",
         "attributes": _pairs(attributes),
-        "costs": [{"name": names.zone_name(zone_of[id_]), "value": cost} for id_, cost in zone.node.distances.items()],
+        "costs": [
+            {"name": names.zone_name(zone_of[id_]), "value": cost} for id_, cost in sorted(zone.node.distances.items())
+        ],
         "resources": [_resource(name, zone.resources[name]) for name in resources],
     }
 

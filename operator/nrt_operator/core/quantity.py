@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from decimal import ROUND_DOWN, Context
 from fractions import Fraction
 
 from nrt_operator.core.errors import ParseError, quote
@@ -13,20 +14,22 @@ MILLI = 1000
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 _DECIMAL = {prefix: Fraction(1000) ** power for power, prefix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
 _UNITS = _BINARY | _DECIMAL
-# The bounds on digits keep a hostile exponent from turning into a huge integer.
-_QUANTITY = re.compile(r"([+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30}))(?:([eE][+-]?\d{1,2})|([a-zA-Z]{0,2}))", re.ASCII)
+_QUANTITY = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([eE][+-]?\d{1,10})|([a-zA-Z]{0,2}))", re.ASCII)
+# The API server stores `1e1000`, so one pod's must neither be an error nor become a huge integer.
+_LARGEST = 2**63 - 1
+_DIGITS = Context(prec=40, Emin=-40, Emax=40, rounding=ROUND_DOWN, traps=[])
 
 
 def parse_quantity(value: object) -> Fraction:
     match = _QUANTITY.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
     if not match or (match[3] or "") not in _UNITS:
         raise ParseError(f"{quote(value)} is not a quantity such as 2, 500m or 4Gi")
-    return Fraction(match[1] + (match[2] or "")) * _UNITS[match[3] or ""]
+    return Fraction(_DIGITS.create_decimal(match[1] + (match[2] or ""))) * _UNITS[match[3] or ""]
 
 
 def parse_amount(resource: str, value: object) -> int:
-    """Millicores for cpu and whole units for the rest, rounded up as Kubernetes does."""
-    return math.ceil(parse_quantity(value) * (MILLI if resource == CPU else 1))
+    """Millicores for cpu and whole units for the rest, rounded up and capped as Kubernetes does."""
+    return min(_LARGEST, math.ceil(parse_quantity(value) * (MILLI if resource == CPU else 1)))
 
 
 def parse_amounts(resources: Mapping[str, object] | None) -> dict[str, int]:

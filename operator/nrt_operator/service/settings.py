@@ -89,7 +89,7 @@ def duration(at_least: float = 0) -> Kind:
 
 def number(lowest: int, highest: int) -> Kind:
     def parse(value: object) -> int:
-        digits = str(value)
+        digits = str(value).removesuffix(".0")
         if not (digits.isdecimal() and len(digits) < 20 and lowest <= int(digits) <= highest):
             raise ParseError(f"expected a whole number from {lowest} to {highest}, found {quote(value)}")
         return int(digits)

@@ -61,12 +61,20 @@ def _decode(data: bytes, name: str) -> list[Any]:
     except UnicodeDecodeError as error:
         raise ParseError(f"{name} is not UTF-8 text at byte {error.start}; save it as UTF-8") from error
     except yaml.MarkedYAMLError as error:
-        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ParseError(f"{name}{where}: {error.problem}") from error
+        raise ParseError(f"{name}{_locate(error, text)}: {error.problem}") from error
     except RecursionError as error:
         raise ParseError(f"{name} is nested too deeply, or an alias contains itself") from error
     except (yaml.YAMLError, ValueError, ParseError) as error:
         raise ParseError(f"{name}: {' '.join(str(error).split())}") from error
+
+
+def _locate(error: yaml.MarkedYAMLError, text: str) -> str:
+    """The cause is often on the line before, and often a character that only an escape shows."""
+    if not error.problem_mark:
+        return ""
+    number = error.problem_mark.line
+    near = " ".join(line.strip(" \r") for line in text.split("\n", number + 1)[max(0, number - 1) : number + 1])
+    return f", line {number + 1}, near {quote(near, 100)}"
 
 
 def _parse(text: str) -> list[Any]:

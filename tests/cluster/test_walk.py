@@ -10,6 +10,7 @@ from lab.walk import MACHINE, Walk
 STEPS = int(os.environ.get("WALK_STEPS", "14"))
 SEEDS = [int(seed) for seed in os.environ.get("WALK_SEEDS", "0 1 2 3").split()]
 # A seed picks one of these: the topology policy, its scope, and whether the agent gets the state files.
+# Estimates are left out where memory totals can drift, which only the state file shows: see test_walk_findings.py.
 SETUPS = [
     ("single-numa-node", "container", "exact"),
     ("restricted", "pod", "exact"),
@@ -17,7 +18,7 @@ SETUPS = [
     ("single-numa-node", "pod", "estimated"),
     ("single-numa-node", "pod", "exact"),
     ("none", "container", "exact"),
-    ("best-effort", "pod", "estimated"),
+    ("restricted", "container", "estimated"),
     ("single-numa-node", "container", "estimated"),
     ("restricted", "container", "exact"),
     ("best-effort", "pod", "exact"),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import combinations
 
 from .cluster import Cluster
 from .device_plugin import DevicePlugin
@@ -47,6 +48,12 @@ class Ledger:
         blocks = (block for each in self._entries(self._memory_state, live=True) for block in each)
         return [block for block in blocks if len(block["numaAffinity"]) > 1]
 
+    def purge_order_matters(self) -> bool:
+        """The kubelet purges in random order, and blocks that partly overlap take each other's place."""
+        ended = self._entries(self._memory_state, live=False)
+        spans = {frozenset(block["numaAffinity"]) for blocks in ended for block in blocks}
+        return any(one & other for one, other in combinations(spans, 2))
+
     def _entries(self, state: dict, *, live: bool) -> Iterator:
         for uid, containers in state.get("entries", {}).items():
             if (uid in self._live) == live:
@@ -62,7 +69,7 @@ class Ledger:
         for blocks in self._entries(self._memory_state, live=False):
             for block in blocks:
                 ended[block["type"], tuple(block["numaAffinity"])] += block["size"]
-        for (resource, zones), size in ended.items():
+        for (resource, zones), size in sorted(ended.items(), key=lambda each: -len(each[0][1])):
             for zone in zones:
                 part = min(size, limits[resource][zone] - free[resource][zone])
                 free[resource][zone] += part

@@ -213,7 +213,8 @@ class Walk:
         version = self._topology.latest
         assert self._grants({"name": "probe", "image": "missing"})
         purged = Ledger(self._cluster).written_as_free()
-        assert purged.items() <= ledger.available().items(), f"{purged} after a purge, {ledger.available()} before"
+        if not ledger.purge_order_matters():
+            assert purged.items() <= ledger.available().items(), f"{purged} after a purge, {ledger.available()} before"
         if not self._aligned:
             return
         resource = self._random.choice(["cpu", "cpu", *ledger.available()])

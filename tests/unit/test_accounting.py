@@ -128,6 +128,17 @@ class TestMemoryAcrossZones:
         files = ledgers({"uid-a": {"a": self.A}}, {0: 100, 1: 50}, balanced)
         assert figures(snapshot(pods=[pod("a")], ledgers=files), "memory") == free
 
+    @pytest.mark.parametrize("balanced", [True, False])
+    def test_totals_that_have_drifted_from_the_blocks_stand(self, balanced):
+        files = ledgers({"uid-a": {"a": grant(memory={0: 10})}}, {0: 0, 1: 10}, balanced)
+        state = snapshot(pods=[pod("a")], ledgers=files, config=KubeletConfig("best-effort"))
+        assert figures(state, "memory") == [100, 90]
+
+    def test_overlapping_blocks_are_purged_in_the_order_that_frees_least(self):
+        ended = {"uid-narrow": {"a": grant(memory={0: 10})}, "uid-wide": {"a": grant(memory={(0, 1): 120})}}
+        state = snapshot(ledgers=ledgers(ended, {0: 100, 1: 30}), config=KubeletConfig("best-effort"))
+        assert figures(state, "memory") == [100, 90]
+
     def test_a_block_that_is_listed_but_not_yet_recorded_fills_ascending(self):
         state = snapshot(pods=[pod("a")], listed=[listed("a", a=self.A)], ledgers=ledgers())
         assert figures(state, "memory") == [0, 80]
@@ -164,6 +175,11 @@ class TestEstimates:
     def test_under_other_policies_it_is_charged_to_every_zone(self):
         state = snapshot(pods=[self.POD], listed=[self.LISTED], config=KubeletConfig("restricted"))
         assert [figures(state, name) for name in ("cpu", GPU)] == [[2, 4], [0, 1]]
+
+    def test_a_device_that_it_may_keep_is_charged_to_each_zone_that_shares_it(self):
+        allocatable = grant("1-15", {0: 100, 1: 100}, {"g0": 0, "shared": 0, "g2": 1})
+        allocatable = allocatable._replace(devices=allocatable.devices | grant(gpus={"shared": 1}).devices)
+        assert figures(snapshot(pods=[self.POD], listed=[self.LISTED], allocatable=allocatable), GPU) == [0, 1]
 
     def test_only_the_missing_file_is_estimated(self):
         files = replace(ledgers({"uid-p": self.LISTED.grants}), cpu=None)

@@ -95,8 +95,8 @@ def _memory(snapshot: Snapshot, managed: bool, blocks: Sequence[MemoryBlock]) ->
     capacity = {(node.id, name): size for node in nodes for name, size in node.memory.items()}
     if managed:
         allocatable = {(id_, name): size for name, size, ids in snapshot.allocatable.memory for id_ in ids}
-        best_effort = snapshot.config is None or snapshot.config.topology_policy == "best-effort"
-        held = held_memory(blocks, allocatable, snapshot.ledgers.memory, totals_can_drift=best_effort)
+        can_drift = snapshot.config is None or snapshot.config.topology_policy in ("best-effort", "restricted")
+        held = held_memory(blocks, allocatable, snapshot.ledgers.memory, totals_can_drift=can_drift)
     else:
         hugepages = {node.id: sum(node.memory.values()) - node.memory[MEMORY] for node in nodes}
         allocatable = capacity | {(node.id, MEMORY): node.memory[MEMORY] - hugepages[node.id] for node in nodes}

@@ -17,7 +17,7 @@ def held_memory(
 ) -> Bytes:
     """Admission goes by the kubelet's totals, even where they have drifted from the sum of its blocks.
 
-    They drift when best-effort puts a block on one node of a group: a release then frees the wrong node.
+    They drift when a topology hint puts a block on one node of a group: a release then frees the wrong node.
     """
     live = _totals(blocks)
     if ledger is None:

@@ -1,0 +1,34 @@
+"""What the random walk has found, each in the fewest steps."""
+
+import pytest
+
+from lab.ledger import Ledger
+from lab.machine import GI
+from lab.pods import admits, container, delete, manifest, run
+
+
+def hold(cluster, name, *containers, phase="Pending"):
+    run(cluster, manifest(name, *(each | {"image": "missing"} for each in containers)), phase)
+
+
+@pytest.mark.accounting
+@pytest.mark.cluster(kubelet={"topologyManagerPolicy": "best-effort", "topologyManagerScope": "pod"})
+def test_memory_that_the_kubelet_releases_from_the_wrong_zone_is_counted_where_it_counts_it(cluster, agent, topology):
+    """Only the state file shows this, so an estimate can't."""
+    agent.start()
+    # Both join one group. A release begins with zone 0, and so leaves room there.
+    hold(cluster, "wide", container("app", "100m", "30Gi"))
+    hold(cluster, "brief", container("app", "100m", "4Gi"))
+    delete(cluster, "brief", force=True)
+    topology.expect("memory", [4 * GI, 19 * GI])
+    # Memory has no say on a pod that fits nowhere. Its first container lands in zone 0, and undoes the group there.
+    hold(cluster, "too-big", container("first", 2), container("second", 1, "100Gi"), phase="Failed")
+    hold(cluster, "narrow", container("app", 2, "2Gi"))
+    topology.expect("memory", [2 * GI, 19 * GI])
+
+    for name in ("wide", "narrow"):
+        delete(cluster, name, force=True)
+        topology.expect("memory", [26 * GI, 25 * GI])
+        assert admits(cluster, {"name": "purge", "image": "app"})
+        assert Ledger(cluster).written_as_free()["memory"] == [26 * GI, 25 * GI]
+        topology.expect("memory", [26 * GI, 25 * GI])

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from lab import program, sandbox, tools
+from lab.busy_node import BusyNode
 from lab.chart import Release
 from lab.cluster import Cluster
 from lab.remote import SandboxedRunner
@@ -52,6 +53,12 @@ def topology(cluster):
 def agent(cluster):
     """`nrt agent`, not yet started."""
     return Agent(cluster)
+
+
+@pytest.fixture
+def node(cluster, agent, topology):
+    """Pods for a fault to put at risk, and the checks that follow it."""
+    return BusyNode(cluster, agent, topology)
 
 
 @pytest.fixture

@@ -39,6 +39,7 @@ def _shared_fields(item) -> dict:
 
 class Runtime:
     def __init__(self, socket: Path) -> None:
+        self.ready = True  # A kubelet starts its resource managers only once this is true.
         self._dir = socket.parent
         self._lock = threading.Condition()
         self._sandboxes: dict = {}
@@ -113,7 +114,7 @@ class Runtime:
         return cri.Version(version="0.1.0", name="stub", release="1.0.0", api="v1")
 
     def _status(self, _):
-        ready = [cri.Condition(type=kind, status=True) for kind in ("RuntimeReady", "NetworkReady")]
+        ready = [cri.Condition(type=kind, status=self.ready) for kind in ("RuntimeReady", "NetworkReady")]
         return cri.Status(status=cri.Conditions(conditions=ready))
 
     def _run_sandbox(self, request):

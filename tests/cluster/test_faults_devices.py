@@ -1,0 +1,75 @@
+"""A device plugin fails."""
+
+import pytest
+
+from lab.kubelet import NODE_PATH
+from lab.pods import container, manifest, run
+from lab.services import SOCKET_ONLY
+from lab.waiting import wait
+
+GPU = "example.com/gpu"
+GPUS = {"g0": [0], "g1": [0], "g2": [1], "g3": [1]}
+
+
+def gpus_in_status(cluster):
+    return int(cluster.api.get(NODE_PATH)["status"]["allocatable"][GPU])
+
+
+def test_the_devices_of_a_plugin_that_dies_go_with_the_nodes_next_status(cluster, topology, node):
+    plugin = node.plugin(GPU, GPUS)
+    cluster.kubelet.configure({"nodeStatusUpdateFrequency": "10s"})
+    cluster.kubelet.restart()
+    plugin.register()
+    node.start()
+    wait("a status with the devices", lambda: gpus_in_status(cluster) == 4)
+    plugin.stop()
+    topology.expect(GPU, [0, 0], within=15)
+    assert GPU in topology.latest.resources()  # Or the scheduler would stop checking it.
+    plugin.register()
+    node.is_right_within(5)
+
+
+@pytest.mark.parametrize("flags", [(), SOCKET_ONLY], ids=["state-files", "socket-only"])
+def test_devices_are_zero_from_a_kubelets_restart_until_their_plugin_returns(cluster, agent, topology, node, flags):
+    plugin = node.plugin(GPU, GPUS)
+    run(cluster, manifest("trainer", container("app", 1, more={GPU: 1})))
+    node.start(*flags)
+    cluster.kubelet.restart()
+    topology.expect(GPU, [0, 0], within=5)
+
+    # It may never return. Everything else goes on, also under a new agent.
+    agent.kill()
+    node.add("late", 5)
+    agent.start(*flags)
+    topology.until("free CPUs", lambda version: sum(version.per_zone("cpu")), 31 - 1 - 4 - 3 - 5)
+    assert topology.latest.per_zone(GPU) == [0, 0]
+    assert GPU in topology.latest.resources()
+
+    plugin.register()
+    node.is_right_within(5)
+    assert sum(topology.latest.per_zone(GPU)) == 3
+
+
+@pytest.mark.cluster(kubelet={"topologyManagerPolicy": "none"})
+def test_devices_in_a_zone_that_does_not_exist_count_in_none(cluster, topology, node):
+    node.start()
+    node.plugin(GPU, {"real": [1], "far": [7], "negative": [-1], "half": [0, 9]})
+    node.plugin("example.com/lost", {"far": [7]})
+    node.is_right_within(5)
+    assert topology.latest.per_zone(GPU, "capacity") == [1, 1]
+    assert "example.com/lost" in topology.latest.resources()
+    run(cluster, manifest("all", container("app", 1, more={GPU: 4}, image="missing")), "Pending")
+    node.is_right_within(5)
+    assert topology.latest.per_zone(GPU) == [0, 0]
+
+
+def test_without_state_files_a_change_of_health_that_the_node_does_not_show_is_found(cluster, topology, node):
+    plugin = node.plugin(GPU, GPUS)
+    plugin.unhealthy = {"g0"}
+    plugin.announce()
+    wait("the Node's status", lambda: gpus_in_status(cluster) == 3)
+    node.start(*SOCKET_ONLY)
+    node.outlast_the_kubelets_start()
+    plugin.unhealthy = {"g2"}
+    plugin.announce()
+    node.is_right_within(15)

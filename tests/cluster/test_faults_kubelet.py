@@ -1,0 +1,124 @@
+"""The kubelet fails. The object must be right within 5 s of its return."""
+
+import contextlib
+import shutil
+import threading
+import time
+
+import grpc
+import pytest
+
+from lab.busy_node import waiting_pod
+from lab.kubelet import POD_RESOURCES
+from lab.pods import create, delete, settle
+from lab.services import SOCKET_ONLY
+
+BOUND = 5
+both_modes = pytest.mark.parametrize("flags", [(), SOCKET_ONLY], ids=["state-files", "socket-only"])
+
+
+@both_modes
+def test_a_killed_kubelet_is_reported_and_caught_up_with(cluster, agent, node, flags):
+    node.start(*flags)
+    cluster.kubelet.kill()
+    delete(cluster, "leaver", force=True)
+    agent.wait_unready("no kubelet is listening")
+    cluster.kubelet.start()
+    node.is_right_within(BOUND)
+
+
+def test_a_kubelet_that_hangs_is_reported_and_caught_up_with(cluster, agent, node):
+    node.start()
+    cluster.kubelet.pause()
+    create(cluster, waiting_pod("late", 5))
+    agent.wait_unready("didn't answer")
+    assert agent.get("/healthz")[0] == 200
+    cluster.kubelet.resume()
+    resumed = time.monotonic()
+    settle(cluster, "late", "Pending")
+    node.is_right_within(BOUND, resumed)
+
+
+@both_modes
+def test_pods_keep_what_they_hold_on_a_kubelet_that_has_no_api_server(cluster, agent, node, flags):
+    node.start(*flags, "--sleep-interval=200ms")
+    cluster.kubelet.kill()
+    cluster.kubelet.start(api_server=False)
+    node.outlast_the_kubelets_start()
+    assert cluster.kubelet.pod_resources() == {}
+    node.is_right_within(BOUND)
+
+    # A new agent has no memory to go by, so without the state files it must wait.
+    agent.kill()
+    agent.start(*flags, ready=not flags)
+    if flags:
+        agent.wait_unready("waiting for the kubelet to report pod default/")
+    cluster.kubelet.restart()
+    node.is_right_within(BOUND)
+
+
+def test_managers_that_wait_for_the_runtime_are_not_taken_for_off(cluster, agent, node):
+    """With neither state files nor a config, only the pods tell that the kubelet's empty answers are not its last."""
+    node.start(*SOCKET_ONLY[:2], "--topology-manager-policy=single-numa-node", "--sleep-interval=200ms")
+    cluster.kubelet.kill()
+    cluster.kubelet.runtime.ready = False
+    cluster.kubelet.start(api_server=False)
+    node.outlast_the_kubelets_start()
+    assert cluster.kubelet.allocatable() == {}
+    node.was_never_overstated()
+    agent.wait_unready("waiting for the kubelet's CPU manager")
+    cluster.kubelet.runtime.ready = True
+    cluster.kubelet.restart()
+    node.is_right_within(BOUND)
+
+
+def test_a_socket_is_found_again_when_its_whole_folder_is_replaced(cluster, agent, node):
+    node.start()
+    shutil.rmtree(POD_RESOURCES.parent)
+    agent.wait_unready("no kubelet socket")
+    node.add("late", 5)
+    node.was_never_overstated()
+    cluster.kubelet.restart()
+    node.is_right_within(BOUND)
+    POD_RESOURCES.unlink()
+    agent.wait_unready("no kubelet socket", BOUND)
+
+
+def test_a_new_agent_waits_for_the_kubelet(cluster, agent, topology, node):
+    cluster.kubelet.kill()
+    shutil.rmtree(POD_RESOURCES.parent)
+    agent.start(ready=False)
+    agent.wait_unready(f"no kubelet socket at {POD_RESOURCES}")
+    assert topology.versions == []
+    cluster.kubelet.start()
+    node.is_right_within(BOUND)
+
+
+@contextlib.contextmanager
+def greedy_client():
+    """Calls the kubelet as fast as it can, for a minute at most."""
+    done, deadline = threading.Event(), time.monotonic() + 60
+
+    def call_on():
+        with grpc.insecure_channel(f"unix:{POD_RESOURCES}", [("grpc.default_authority", "localhost")]) as channel:
+            call = channel.unary_unary("/v1.PodResourcesLister/List")
+            while not done.is_set() and time.monotonic() < deadline:
+                for answer in [call.future(b"", timeout=5) for _ in range(20)]:
+                    answer.exception()
+
+    thread = threading.Thread(target=call_on)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_a_rate_limit_that_another_client_uses_up_is_named(cluster, agent, node):
+    node.start("--sleep-interval=200ms")
+    with greedy_client():
+        agent.wait_unready("rate limit is used up", 30)
+        node.add("late", 5)
+        node.was_never_overstated()
+    node.is_right_within(BOUND)

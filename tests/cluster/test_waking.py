@@ -94,3 +94,17 @@ def test_two_controllers_do_not_double_the_rate_or_touch_another_writers_object(
     assert_gaps([start, *(version.seen for version in topology.versions[mark:])], [1, 2, 4])
     wait("counted", lambda: sum(each.metric("nrt_controller_wakeups_total") for each in controllers) == 3)
     assert cluster.api.get(f"{TOPOLOGIES}/a-node-of-another-updater") == stored
+
+
+def test_a_wakeup_that_the_api_server_delays_does_not_cancel_the_next(cluster, agent, controller, topology):
+    agent.start()
+    controller.start(f"--wake-period={PERIOD}s")
+    mark = topology.mark()
+    start = reject(cluster, "waiting")
+    wait("pod seen", lambda: controller.metric("nrt_controller_waiting_pods"))
+    cluster.control_plane.apiserver.pause()
+    time.sleep(1.5 * PERIOD)
+    cluster.control_plane.apiserver.resume()
+
+    wait("two wake-ups", lambda: topology.mark() >= mark + 2)
+    assert topology.versions[mark + 1].seen - start < 5 * PERIOD  # It is due after three, and the third after seven.

@@ -31,6 +31,7 @@ class Waker:
         self._api, self._health = api, health
         self._schedule = Schedule(period)
         self._changed = asyncio.Event()
+        self._own_stamp: str | None = None
         self._wakeups = Counter("nrt_controller_wakeups", "Writes that woke the scheduler.", registry=health.registry)
         waiting = Gauge("nrt_controller_waiting_pods", "Pods that wait on the plugin.", registry=health.registry)
         waiting.set_function(lambda: sum(self.pods.items.values()))
@@ -62,7 +63,7 @@ class Waker:
         self._schedule.woken(time.monotonic())  # First, so that a pod that arrives during the write starts it over.
         try:
             target = await self._find_target()
-            if target and not _woken_within(target, interval):
+            if target and not self._woken_by_another(target, interval):
                 await self._touch(target)
         except ApiError as error:
             self._health.report("wake", error)
@@ -86,14 +87,15 @@ class Waker:
             if error.status != 409:  # Another write came first, and woke the scheduler just as well.
                 raise
         else:
+            self._own_stamp = now
             self._wakeups.inc()
             logger.info("woke the scheduler", extra={"object": name, "waiting_pods": sum(self.pods.items.values())})
 
-
-def _woken_within(target: Body, seconds: float) -> bool:
-    try:
-        woken = datetime.fromisoformat(target["metadata"]["annotations"][names.WAKE_ANNOTATION])
-    except (KeyError, ValueError):
-        return False
-    # With some slack, since our own last write was stamped a moment after its timer fired.
-    return abs(time.time() - woken.timestamp()) < 0.9 * seconds
+    def _woken_by_another(self, target: Body, seconds: float) -> bool:
+        try:
+            stamp = target["metadata"]["annotations"][names.WAKE_ANNOTATION]
+            woken = datetime.fromisoformat(stamp)
+        except (KeyError, ValueError):
+            return False
+        # With some slack, since a write is stamped a moment after its timer fired.
+        return stamp != self._own_stamp and abs(time.time() - woken.timestamp()) < 0.9 * seconds

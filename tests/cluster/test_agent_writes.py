@@ -5,7 +5,7 @@ import time
 import pytest
 
 from lab.api import TOPOLOGIES
-from lab.kubelet import NODE
+from lab.kubelet import NODE, NODE_PATH
 from lab.pods import container, create, manifest, run, settle
 from lab.topology import TOPOLOGY
 from lab.waiting import wait
@@ -49,6 +49,18 @@ def test_an_edited_or_deleted_object_is_restored(cluster, agent, topology):
     wait("restoration", lambda: cluster.api.exists(TOPOLOGY), 5)
     topology.expect("cpu", [15, 16])
     agent.wait_ready()
+
+
+def test_no_object_is_written_for_a_node_that_is_gone(cluster, agent):
+    """The garbage collector would delete it again, and the two would go on for ever."""
+    agent.start()
+    time.sleep(3.5)  # Until the kubelet's answers are trusted without asking again
+    cluster.api.delete(NODE_PATH)
+    agent.wait_unready("no Node named")
+    errors = agent.metric("nrt_errors_total")
+    cluster.api.delete(TOPOLOGY)
+    wait("more attempts", lambda: agent.metric("nrt_errors_total") > errors + 2)
+    assert not cluster.api.exists(TOPOLOGY)
 
 
 def test_a_rival_is_named_and_not_raced(cluster, agent, topology):

@@ -10,6 +10,7 @@ from lab.kubelet import NODE
 from lab.pods import PODS, delete, exists, settle
 from lab.proxy import Proxy
 from lab.services import SERVICE_ACCOUNT
+from lab.topology import TOPOLOGY
 from lab.waiting import wait
 
 BOUND = 30
@@ -138,7 +139,7 @@ def test_watches_that_end_at_once_are_not_renewed_in_a_tight_loop(cluster, node,
     node.is_right_within(BOUND)
 
 
-def test_the_object_returns_with_its_crd(cluster, agent, topology, node):
+def test_the_object_returns_with_its_crd(cluster, agent, node):
     node.start()
     cluster.api.delete(CRD)
     agent.wait_unready("is not installed")
@@ -148,10 +149,8 @@ def test_the_object_returns_with_its_crd(cluster, agent, topology, node):
     node.is_right_within(5)
 
     # The watch on the object works again too.
-    deletions = topology.deletions
-    cluster.run("kubectl", "delete", "noderesourcetopology", NODE, "--wait=false")
-    wait("the deletion", lambda: topology.deletions > deletions)
-    wait("the object", lambda: cluster.run("kubectl", "get", "noderesourcetopology", "-o=name").stdout, 5)
+    deleted = cluster.api.delete(TOPOLOGY)["details"]["uid"]
+    wait("a new object", lambda: cluster.api.get(TOPOLOGY)["metadata"]["uid"] != deleted, 5)
 
 
 def test_a_new_agent_waits_for_the_crd(cluster, agent, node):

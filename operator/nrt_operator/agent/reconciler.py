@@ -79,7 +79,7 @@ class Reconciler:
 
     async def _scan(self, ask_kubelet: bool) -> Scan:
         started = time.perf_counter()
-        scan = None if ask_kubelet else self.scanner.rescan(self.view.pods())
+        scan = None if ask_kubelet else self.scanner.rescan(self.view.node(), self.view.pods())
         if scan:
             self._scan_within(CONFIRM_SECONDS)
         else:

@@ -88,14 +88,14 @@ class Scanner:
             self._found = None
         return self._last
 
-    def rescan(self, pods: Sequence[Pod]) -> Scan | None:
+    def rescan(self, node: Node, pods: Sequence[Pod]) -> Scan | None:
         """A scan from the pods and the state files, with the kubelet's last answers. None if that won't do.
 
         Every grant passes through a state file, so the kubelet adds only which of the pods that the
         API doesn't know are still there.
         """
         last = self._last
-        if last is None or not (last.account.exact and last.settled):
+        if last is None or node != last.snapshot.node or not (last.account.exact and last.settled):
             return None
         snapshot = replace(last.snapshot, pods=tuple(pods), ledgers=self.state.read())
         if not unknown_uids(snapshot) <= unknown_uids(last.snapshot):

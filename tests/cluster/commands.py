@@ -4,7 +4,9 @@ import json
 
 from click.testing import CliRunner
 
+from lab.pods import manifest
 from nrt_operator.cli.main import main
+from nrt_operator.core.names import AGENT_POD_SELECTOR
 
 
 def nrt(cluster, *words, stdin=None, code=0):
@@ -31,3 +33,10 @@ def verdict(cluster, pod):
     (explanation,) = items(cluster, "explain", "-f", "-", stdin=json.dumps(pod), code=(0, 1))
     (node,) = explanation["nodes"]
     return node
+
+
+def agent_pod(node, **spec):
+    """A pod with the labels of the chart's agents."""
+    pod = manifest(f"agent-{node}", {"name": "agent", "image": "app"}, **{"nodeName": node} | spec)
+    pod["metadata"]["labels"] = dict(label.split("=") for label in AGENT_POD_SELECTOR.split(","))
+    return pod

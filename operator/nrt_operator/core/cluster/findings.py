@@ -153,10 +153,11 @@ def _disagreements(node: ClusterNode, topology: Topology) -> _Problems:
             name
             for name in sorted(holdings if occupancy.gap else counted | holdings)
             if holdings.get(name, {}).get(resource, 0) != counted.get(name, {}).get(resource, 0)
+            or (resource == names.MEMORY and name not in counted)  # Its size was in the pod, which is gone.
         ]
         if by_kubelet < by_scheduler:
             fix = "check that the agent and the kubelet run; recreate pods that started before the manager was on"
-        elif all(name in counted for name in odd):
+        elif odd and all(name in counted for name in odd):
             fix = "an init container keeps what no later one takes over: give it the same requests as an app container"
         else:
             fix = "if the pods are gone from the API, check that the agent runs, then restart the kubelet"

@@ -1,7 +1,8 @@
 """What a pod counts for against its node, as the scheduler adds it up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from nrt_operator.core.names import CPU, is_device, is_memory
@@ -9,6 +10,7 @@ from nrt_operator.core.pods import Container, ContainerKind, Pod, parse_pod
 from nrt_operator.core.quantity import parse_amounts
 
 Amounts = Mapping[str, int]
+_Body = Mapping[str, Any]
 
 PODS = "pods"  # Each pod takes one of these from its node.
 
@@ -26,31 +28,29 @@ class CountedPod:
         return "/".join(self.pod.key)
 
 
-def count_pod(body: Mapping[str, Any]) -> CountedPod:
+def count_pod(body: _Body) -> CountedPod:
     """From a pod that the API server has validated and defaulted."""
     spec, status, pod = body["spec"], body.get("status") or {}, parse_pod(body)
     statuses = {
         each["name"]: each for key in ("initContainerStatuses", "containerStatuses") for each in status.get(key) or ()
     }
-    infeasible = _resize_is_infeasible(status)
     bodies = (*(spec.get("initContainers") or ()), *spec["containers"])
 
-    def whole(field: str) -> dict[str, int]:
+    def whole(amounts: Callable[[_Body, _Body], Amounts]) -> dict[str, int]:
+        """`amounts` reads a spec and its status. What the pod names as a whole replaces its containers' sum."""
         containers = (
-            (
-                each.kind,
-                _resized(field, container, {} if each.kind == "init" else statuses.get(each.name, {}), infeasible),
-            )
+            (each.kind, amounts(container, {} if each.kind == "init" else statuses.get(each.name, {})))
             for each, container in zip(pod.containers, bodies, strict=True)
         )
-        pod_level = _resized(field, spec, status, infeasible)
-        return peak(containers) | {name: pod_level.get(name, 0) for name in _amounts(field, spec)}
+        pod_level = amounts(spec, status)
+        return peak(containers) | {name: pod_level.get(name, 0) for name in amounts(spec, {})}
 
-    overhead, limits = parse_amounts(spec.get("overhead")), whole("limits")
+    requests = whole(partial(_requests, infeasible=_resize_is_infeasible(status)))
+    overhead, limits = parse_amounts(spec.get("overhead")), whole(lambda owner, _: _amounts("limits", owner))
     return CountedPod(
         pod=pod,
         node=spec.get("nodeName"),
-        requests=total([whole("requests"), overhead, {PODS: 1}]),
+        requests=total([requests, overhead, {PODS: 1}]),
         limits={name: amount + overhead.get(name, 0) for name, amount in limits.items() if amount},
         overhead=overhead,
     )
@@ -94,19 +94,20 @@ def largest(parts: Iterable[Amounts]) -> dict[str, int]:
     return result
 
 
-def _amounts(field: str, owner: Mapping[str, Any]) -> dict[str, int]:
+def _amounts(field: str, owner: _Body) -> dict[str, int]:
     return parse_amounts((owner.get("resources") or {}).get(field))
 
 
-def _resized(field: str, spec: Mapping[str, Any], status: Mapping[str, Any], infeasible: bool) -> Amounts:
+def _requests(spec: _Body, status: _Body, *, infeasible: bool) -> Amounts:
     """While a resize is under way, both the old size and the new must be there for it."""
+    wanted = _amounts("requests", spec)
     if status.get("resources") is None:
-        return _amounts(field, spec)
-    allocated = parse_amounts(status.get("allocatedResources")) if field == "requests" else {}
-    return largest([_amounts(field, status), allocated, {} if infeasible else _amounts(field, spec)])
+        return wanted
+    allocated = parse_amounts(status.get("allocatedResources"))
+    return largest([_amounts("requests", status), allocated, {} if infeasible else wanted])
 
 
-def _resize_is_infeasible(status: Mapping[str, Any]) -> bool:
+def _resize_is_infeasible(status: _Body) -> bool:
     conditions = status.get("conditions") or ()
     return status.get("resize") == "Infeasible" or any(  # The field became a condition in 1.33.
         each["type"] == "PodResizePending" and each.get("reason") == "Infeasible" for each in conditions

@@ -13,7 +13,7 @@ SOURCES := operator/nrt_operator/sources
 PARALLEL := -n $(WORKERS) --maxschedchunk 1
 
 .DELETE_ON_ERROR:
-.PHONY: help sample install demo test test-unit test-cluster test-versions walk lint format proto proto-check requirements image clean
+.PHONY: help sample picture bench install demo test test-unit test-cluster test-versions walk lint format proto proto-check requirements image clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -39,6 +39,13 @@ walk: STEPS ?= 100
 walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9
 walk: $(VENV) ## Walk at random against the kubelet's ledger, for STEPS steps from each of SEEDS
 	WALK_STEPS=$(STEPS) WALK_SEEDS="$(SEEDS)" $(BIN)/pytest $(PARALLEL) tests/cluster/test_walk.py
+
+bench: BENCHES ?= updater growth cluster_scale api_cost
+bench: $(VENV) ## Run the BENCHES, on an idle machine. PEER is another updater's command, to run beside ours.
+	$(foreach name,$(BENCHES),PYTHONPATH=tests $(BIN)/python -m bench.$(name) $(if $(PEER),"$(PEER)") &&) true
+
+picture: $(VENV) ## Draw the README's picture again from the demo's output
+	PYTHONPATH=tests $(BIN)/python -m lab.demo --picture docs/commands.svg
 
 sample: $(VENV) ## Take the capture for `nrt scan --sample` again
 	PYTHONPATH=tests $(BIN)/python -m lab.sample operator/nrt_operator/cli/sample-capture.json

@@ -4,20 +4,16 @@ import asyncio
 import contextlib
 import json
 import resource
-import ssl
 import sys
 import time
 
-import aiohttp
-
 from lab import sandbox, tools
-from lab.api import SERVER as API_SERVER
 from lab.api import TOPOLOGIES
 from lab.cluster import Cluster
 from lab.services import Agent
 
-from .measure import cpu_seconds, print_table, rss_mib
-from .updater import SERVER, run_pods
+from .measure import SERVER, cpu_seconds, print_table, rss_mib, session_of
+from .updater import run_pods
 
 STARTS, WRITES, WATCHING_AGENTS, IDLE_SECONDS = 20, 300, 1000, 65  # A watch gets a bookmark once a minute.
 
@@ -56,12 +52,9 @@ def start_cost(cluster, meter):
 async def watch_and_write_cost(cluster, meter, document):
     """Plays many agents' watches, each on a connection of its own as an agent's are, and writes beside them."""
     plane, figures = cluster.control_plane, {}
-    connector = aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context(cafile=cluster.api.authority))
-    headers = {"Authorization": f"Bearer {plane.tokens['agent']}", "Content-Type": "application/apply-patch+yaml"}
+    headers = {"Content-Type": "application/apply-patch+yaml"}
     async with contextlib.AsyncExitStack() as stack:
-        session = await stack.enter_async_context(
-            aiohttp.ClientSession(API_SERVER, connector=connector, headers=headers, raise_for_status=True)
-        )
+        session = await stack.enter_async_context(session_of(cluster.api.as_user(plane.tokens["agent"])))
         memory = rss_mib(plane.apiserver)
         meter.start()
         for number in range(WATCHING_AGENTS):
@@ -81,7 +74,7 @@ async def watch_and_write_cost(cluster, meter, document):
         for number in range(WRITES):
             document["zones"][0]["resources"][0]["available"] = str(number)
             path = f"{TOPOLOGIES}/{document['metadata']['name']}?fieldManager=nrt-agent&force=true"
-            async with session.patch(path, data=json.dumps(document)) as reply:
+            async with session.patch(path, data=json.dumps(document), headers=headers) as reply:
                 stored = await reply.read()
         return figures | {"A write: CPU ms": meter.milliseconds() / WRITES, "The object: KiB": len(stored) / 1024}
 

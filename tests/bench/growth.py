@@ -122,7 +122,6 @@ def main():
         readings = readings or churn(cluster, agent)
         kubelet.stop(0).wait()
     print_table(columns)
-    print()
     print_table(readings)
 
 

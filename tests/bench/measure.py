@@ -1,7 +1,22 @@
-"""What the benchmarks share: reading a process's cost, and printing a table."""
+"""What the benchmarks share: a large machine, reading a process's cost, and printing a table."""
 
+import ssl
 import time
 from pathlib import Path
+
+import aiohttp
+
+from lab import api
+from lab.machine import GI, Machine
+
+SERVER = Machine(cores_per_node=64, memory_per_node=512 * GI)
+
+
+def session_of(client):
+    """For many requests at once, as the user of the lab's blocking client."""
+    connector = aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context(cafile=client.authority))
+    headers = {"Authorization": f"Bearer {client.token}"}
+    return aiohttp.ClientSession(api.SERVER, connector=connector, headers=headers, raise_for_status=True)
 
 
 def cpu_seconds(*programs):
@@ -16,7 +31,7 @@ def rss_mib(program):
 
 def print_table(columns):
     """`columns` maps a heading to its figures by name. Prints Markdown."""
-    print("| | " + " | ".join(columns) + " |\n|---|" + "---|" * len(columns))
+    print("\n| | " + " | ".join(columns) + " |\n|---|" + "---|" * len(columns))
     for name in next(iter(columns.values())):
         cells = (
             f"{figures[name]:.3g}" if figures[name] < 1000 else f"{figures[name]:,.0f}" for figures in columns.values()

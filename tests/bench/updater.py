@@ -20,15 +20,13 @@ from lab import sandbox, tools
 from lab.api import HOST, PORT
 from lab.cluster import Cluster
 from lab.kubelet import KUBELET_DIR
-from lab.machine import GI, Machine
 from lab.pods import PODS, container, create, delete, manifest, settle
 from lab.services import Agent
 from lab.topology import TOPOLOGY, Recorder
 from lab.waiting import wait
 
-from .measure import cpu_seconds, print_table, rss_mib
+from .measure import SERVER, cpu_seconds, print_table, rss_mib
 
-SERVER = Machine(cores_per_node=64, memory_per_node=512 * GI)
 FREE, FREE_WITH_PROBE = [67, 128], [63, 128]
 
 

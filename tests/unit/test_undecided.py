@@ -45,7 +45,7 @@ def with_option(name, policy="single-numa-node"):
         ),
         (
             [container("a", "init", cpus=1), container("b", cpus=4), container("c", cpus=4)],
-            topology(),
+            topology(machine=TWO_THREADS),
             "depends on the CPUs or devices that are picked",
         ),
         (

@@ -25,7 +25,7 @@ def test_a_quiet_node_causes_no_writes_and_no_log_lines(cluster, agent, topology
     assert agent.log == log
     agent.stop()
     agent.start()
-    assert agent.writes() == writes == [f"patch {TOPOLOGY}?fieldManager=nrt-agent&force=true"]
+    assert agent.writes() == writes == [f"patch {TOPOLOGY}?fieldManager=nrt-agent&fieldValidation=Ignore&force=true"]
     assert topology.deletions == 0
 
 

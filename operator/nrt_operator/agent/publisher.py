@@ -12,6 +12,9 @@ from nrt_operator.core.names import AGENT_FIELD_MANAGER, FREE_CPUS_ANNOTATION, T
 from nrt_operator.core.ownership import last_other_manager, owned_part, takeover_patch
 from nrt_operator.sources.apiserver import APPLY, MERGE_PATCH, ApiServer
 
+# To warn of repeated keys, the API server would parse the body a second time. It checks the schema either way.
+_WRITE_OPTIONS = f"fieldManager={AGENT_FIELD_MANAGER}&fieldValidation=Ignore"
+
 logger = logging.getLogger(__name__)
 
 
@@ -69,7 +72,7 @@ class Publisher:
         if self._dry_run:
             logger.info("would publish", extra={"object": json.dumps(desired)})
             return desired
-        path = f"{TOPOLOGIES_PATH}/{desired['metadata']['name']}?fieldManager={AGENT_FIELD_MANAGER}"
+        path = f"{TOPOLOGIES_PATH}/{desired['metadata']['name']}?{_WRITE_OPTIONS}"
         self._budget.spend()
         with self._metrics.publish_duration.time():
             if patch := self._current and takeover_patch(self._current, desired):

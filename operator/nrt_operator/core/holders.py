@@ -9,6 +9,7 @@ from typing import Any
 from nrt_operator.core.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.core.errors import ParseError, quote
 from nrt_operator.core.holdings import Holding
+from nrt_operator.core.memo import Memo
 from nrt_operator.core.model import NOTHING, Grant, Machine
 from nrt_operator.core.names import is_memory
 
@@ -41,11 +42,9 @@ class Holders:
 def encode_holders(holdings: Iterable[Holding], machine: Machine, reserved_cpus: Iterable[int], max_bytes: int) -> str:
     """Over the limit, pods with devices or CPUs stay before those with only memory."""
     pods: dict[str, dict[str, Any]] = defaultdict(dict)
-    for holding in holdings:
-        requests = {each.name: each.requests for each in holding.pod.containers} if holding.pod else {}
-        for name, grant in sorted(holding.grants.items()):
-            if grant != NOTHING:
-                pods["/".join(holding.key)][name] = _encode_grant(grant, requests.get(name, {}), machine)
+    for name, containers in _encode_holding.map((each.key, (each, machine)) for each in holdings):
+        if containers:
+            pods[name].update(containers)
     document = {
         "v": FORMAT,
         "cpus": [format_cpu_list(node.cpus) for node in machine.nodes],
@@ -73,6 +72,16 @@ def decode_holders(text: str) -> Holders:
         )
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ParseError(f"the holders annotation is damaged: {quote(error)}") from error
+
+
+@Memo
+def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[str, Any]]:
+    requests = {each.name: each.requests for each in holding.pod.containers} if holding.pod else {}
+    return "/".join(holding.key), {
+        name: _encode_grant(grant, requests.get(name, {}), machine)
+        for name, grant in sorted(holding.grants.items())
+        if grant != NOTHING
+    }
 
 
 def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -> dict[str, Any]:

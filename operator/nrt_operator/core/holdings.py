@@ -5,11 +5,12 @@ only. The state files know them by UID only, and keep finished ones until the ne
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from nrt_operator.core.errors import KubeletStartingError
 from nrt_operator.core.managers import Managers
+from nrt_operator.core.memo import Memo
 from nrt_operator.core.model import NOTHING, POD_LEVEL, Grant, Grants, Ledgers, Snapshot, join_grants
 from nrt_operator.core.pods import Pod, PodName
 
@@ -65,22 +66,26 @@ def remember_listed(snapshot: Snapshot) -> Mapping[str, Grants]:
     }
 
 
-def _live_holdings(snapshot: Snapshot, managers: Managers, listed: Mapping[str, Grants]) -> Iterator[Holding]:
-    recorded, ledgers = snapshot.ledgers.pods, snapshot.ledgers
+def _live_holdings(snapshot: Snapshot, managers: Managers, listed: Mapping[str, Grants]) -> list[Holding]:
+    recorded, reports = snapshot.ledgers.pods, {**snapshot.last_listed, **listed}
+    live = [pod for pod in snapshot.pods if not pod.finished]
+    holdings = _holding.map((pod.uid, (pod, recorded.get(pod.uid), reports.get(pod.uid))) for pod in live)
     zoned = {device.resource for device in snapshot.allocatable.devices if device.node is not None}
-    for pod in snapshot.pods:
-        if pod.finished:
-            continue
-        report = listed.get(pod.uid, snapshot.last_listed.get(pod.uid))
-        grants = join_grants(recorded.get(pod.uid, {}), report or {})
+    for pod, holding in zip(live, holdings, strict=True):
+        unreported = pod.uid not in reports
         # A kubelet whose state files were removed admits its pods anew, one by one.
-        if report is None or snapshot.kubelet_just_started:
+        if unreported or snapshot.kubelet_just_started:
             wanted = _wanted(pod, managers, zoned) if pod.admitted or snapshot.kubelet_just_started else set()
-            has_nothing = all(grant == NOTHING for grant in grants.values())
-            unrecorded = report is None and any(getattr(ledgers, kind) is None for kind in wanted)
+            has_nothing = all(grant == NOTHING for grant in holding.grants.values())
+            unrecorded = unreported and any(getattr(snapshot.ledgers, kind) is None for kind in wanted)
             if unrecorded or (wanted and has_nothing and pod.admitted):
                 raise KubeletStartingError(f"waiting for the kubelet to report pod {pod.namespace}/{pod.name}")
-        yield _count_pool_once(Holding(pod.key, grants, pod))
+    return holdings
+
+
+@Memo
+def _holding(pod: Pod, recorded: Grants | None, reported: Grants | None) -> Holding:
+    return _count_pool_once(Holding(pod.key, join_grants(recorded or {}, reported or {}), pod))
 
 
 def _wanted(pod: Pod, managers: Managers, zoned_devices: set[str]) -> set[str]:

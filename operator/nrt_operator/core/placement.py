@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from xxhash import xxh64_intdigest
 
 from nrt_operator.core.fingerprint import exclusive_containers
 from nrt_operator.core.holdings import Holding
-from nrt_operator.core.model import NOTHING, POD_LEVEL, Grant, Machine
+from nrt_operator.core.memo import Memo
+from nrt_operator.core.model import NOTHING, POD_LEVEL, Grant, Grants, Machine
 from nrt_operator.core.pods import Pod
 
 ContainerName = tuple[str, str, str]  # Namespace, pod and container
@@ -27,15 +28,8 @@ def locate_containers(
 ) -> dict[ContainerName, int]:
     """The scheduler checks the number of containers, so those that hold nothing are put in zone 0."""
     held = {holding.pod.uid: holding.grants for holding in holdings if holding.pod}
-    zones = {}
-    for pod in pods:
-        grants = held.get(pod.uid, {})
-        for container in exclusive_containers(pod, zone_resources):
-            grant = grants.get(container.name, NOTHING)
-            zones[pod.namespace, pod.name, container.name] = _zone_of(
-                grants.get(POD_LEVEL, NOTHING) if grant == NOTHING else grant, machine
-            )
-    return zones
+    located = _locate.map((pod.uid, (pod, held.get(pod.uid, {}), machine, zone_resources)) for pod in pods)
+    return dict(chain.from_iterable(located))
 
 
 def encode_placement(containers: Mapping[ContainerName, int], zone_count: int) -> Placement:
@@ -64,6 +58,18 @@ def leb89(value: int) -> str:
         symbols = _LEB89[64 + digit] + symbols
         if not quotient:
             return symbols
+
+
+@Memo
+def _locate(
+    pod: Pod, grants: Grants, machine: Machine, zone_resources: Collection[str]
+) -> list[tuple[ContainerName, int]]:
+    located = []
+    for container in exclusive_containers(pod, zone_resources):
+        grant = grants.get(container.name, NOTHING)
+        zone = _zone_of(grants.get(POD_LEVEL, NOTHING) if grant == NOTHING else grant, machine)
+        located.append(((pod.namespace, pod.name, container.name), zone))
+    return located
 
 
 def _zone_of(grant: Grant, machine: Machine) -> int:

@@ -10,7 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from nrt_operator.core.cpuset import parse_cpu_list
 from nrt_operator.core.errors import ParseError, quote
-from nrt_operator.core.model import Device, Grant, Ledger, Ledgers, MemoryBlock, MemoryLedger
+from nrt_operator.core.memo import Memo
+from nrt_operator.core.model import Device, Grant, Grants, Ledger, Ledgers, MemoryBlock, MemoryLedger
 from nrt_operator.core.shape import decode_json, fields, integer, integer_key, mapping, sequence, text
 from nrt_operator.sources.files import MIB, read_bytes
 
@@ -70,20 +71,13 @@ class KubeletState:
 def parse_cpu_state(document: object) -> Ledger:
     policy, _ = fields(document, "policyName", "defaultCpuSet")
     state = _only(document, "policyName", "defaultCpuSet", "entries", "checksum")
-    pods = {
-        uid: {name: Grant(cpus=parse_cpu_list(text(cpus))) for name, cpus in mapping(containers).items()}
-        for uid, containers in mapping(state.get("entries")).items()
-    }
-    return Ledger(_is_static(policy), pods)
+    return Ledger(_is_static(policy), _by_pod(state, _cpu_grants))
 
 
 def parse_memory_state(document: object) -> MemoryLedger:
     policy, machine = fields(document, "policyName", "machineState")
     state = _only(document, "policyName", "machineState", "entries", "checksum")
-    pods = {
-        uid: {name: Grant(memory=_blocks(blocks)) for name, blocks in mapping(containers).items()}
-        for uid, containers in mapping(state.get("entries")).items()
-    }
+    pods = _by_pod(state, _memory_grants)
     reserved, assignments = {}, Counter[int]()
     for key, node in mapping(machine).items():
         count, resources = fields(node, "numberOfAssignments", "memoryMap")
@@ -122,6 +116,21 @@ def _is_static(policy: object) -> bool:
     if name not in ("none", "static"):
         raise ParseError(f"the policy {quote(policy)} is unknown")
     return name == "static"
+
+
+def _by_pod(state: Mapping[str, Any], parse: Memo[object, Grants]) -> dict[str, Grants]:
+    entries = mapping(state.get("entries"))
+    return dict(zip(entries, parse.map((uid, (containers,)) for uid, containers in entries.items()), strict=True))
+
+
+@Memo
+def _cpu_grants(containers: object) -> Grants:
+    return {name: Grant(cpus=parse_cpu_list(text(cpus))) for name, cpus in mapping(containers).items()}
+
+
+@Memo
+def _memory_grants(containers: object) -> Grants:
+    return {name: Grant(memory=_blocks(blocks)) for name, blocks in mapping(containers).items()}
 
 
 def _blocks(value: object) -> tuple[MemoryBlock, ...]:

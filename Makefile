@@ -42,7 +42,7 @@ walk: $(VENV) ## Walk at random against the kubelet's ledger, for STEPS steps fr
 
 bench: BENCHES ?= updater growth cluster_scale api_cost
 bench: $(VENV) ## Run the BENCHES, on an idle machine. PEER is another updater's command, to run beside ours.
-	$(foreach name,$(BENCHES),PYTHONPATH=tests $(BIN)/python -m bench.$(name) $(if $(PEER),"$(PEER)") &&) true
+	for name in $(BENCHES); do PYTHONPATH=tests $(BIN)/python -m bench.$$name $(if $(PEER),"$(PEER)") || exit; done
 
 picture: $(VENV) ## Draw the README's picture again from the demo's output
 	PYTHONPATH=tests $(BIN)/python -m lab.demo --picture docs/commands.svg

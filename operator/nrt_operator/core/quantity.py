@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from decimal import ROUND_DOWN, Context
 from fractions import Fraction
+from functools import lru_cache
 
 from nrt_operator.core.errors import ParseError, quote
 from nrt_operator.core.names import CPU
@@ -29,7 +30,12 @@ def parse_quantity(value: object) -> Fraction:
 
 def parse_amount(resource: str, value: object) -> int:
     """Millicores for cpu and whole units for the rest, rounded up and capped as Kubernetes does."""
-    return min(_LARGEST, math.ceil(parse_quantity(value) * (MILLI if resource == CPU else 1)))
+    return _amount(str(value), MILLI if resource == CPU else 1)
+
+
+@lru_cache(maxsize=1024)  # A cluster repeats a few quantities, and exact arithmetic is slow.
+def _amount(text: str, scale: int) -> int:
+    return min(_LARGEST, math.ceil(parse_quantity(text) * scale))
 
 
 def parse_amounts(resources: Mapping[str, object] | None) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import resource
 import sys
 import time
@@ -12,7 +13,7 @@ from lab.api import TOPOLOGIES
 from lab.cluster import Cluster
 from lab.services import Agent
 
-from .measure import SERVER, cpu_seconds, print_table, rss_mib, session_of
+from .measure import SERVER, cpu_seconds, print_table, session_of
 from .updater import run_pods
 
 STARTS, WRITES, WATCHING_AGENTS, IDLE_SECONDS = 20, 300, 1000, 65  # A watch gets a bookmark once a minute.
@@ -32,6 +33,17 @@ class Meter:
 
     def milliseconds(self):
         return 1000 * (cpu_seconds(*self._programs) - self._cpu) - self._background * (time.monotonic() - self._time)
+
+
+def server_load(api):
+    """The open watches, and the bytes in use. RSS would hide them in the room that Go keeps for garbage."""
+    api.get("/debug/pprof/heap?gc=1&debug=1")
+    metrics = api.get("/metrics")
+
+    def total(pattern):
+        return sum(map(float, re.findall(rf"^{pattern} (\S+)$", metrics, re.MULTILINE)))
+
+    return total(r'apiserver_longrunning_requests\{.*verb="WATCH".*'), total(r"go_memstats_(?:heap|stack)_inuse_bytes")
 
 
 def start_cost(cluster, meter):
@@ -55,7 +67,7 @@ async def watch_and_write_cost(cluster, meter, document):
     headers = {"Content-Type": "application/apply-patch+yaml"}
     async with contextlib.AsyncExitStack() as stack:
         session = await stack.enter_async_context(session_of(cluster.api.as_user(plane.tokens["agent"])))
-        memory = rss_mib(plane.apiserver)
+        watches, memory = server_load(cluster.api)
         meter.start()
         for number in range(WATCHING_AGENTS):
             for path in (
@@ -68,7 +80,9 @@ async def watch_and_write_cost(cluster, meter, document):
         meter.start()
         await asyncio.sleep(IDLE_SECONDS)
         figures["Holding them: millicores"] = meter.milliseconds() / IDLE_SECONDS / WATCHING_AGENTS
-        figures["Holding them: KiB"] = 1024 * (rss_mib(plane.apiserver) - memory) / WATCHING_AGENTS
+        later_watches, later_memory = server_load(cluster.api)
+        assert later_watches - watches > 2.9 * WATCHING_AGENTS
+        figures["Holding them: KiB"] = (later_memory - memory) / 1024 / WATCHING_AGENTS
 
         meter.start()
         for number in range(WRITES):

@@ -68,6 +68,7 @@ async def watch_and_write_cost(cluster, meter, document):
     async with contextlib.AsyncExitStack() as stack:
         session = await stack.enter_async_context(session_of(cluster.api.as_user(plane.tokens["agent"])))
         watches, memory = server_load(cluster.api)
+        version = cluster.api.get(TOPOLOGIES)["metadata"]["resourceVersion"]
         meter.start()
         for number in range(WATCHING_AGENTS):
             for path in (
@@ -75,7 +76,8 @@ async def watch_and_write_cost(cluster, meter, document):
                 f"/api/v1/nodes?fieldSelector=metadata.name=n{number}",
                 f"{TOPOLOGIES}?fieldSelector=metadata.name=n{number}",
             ):
-                await stack.enter_async_context(session.get(f"{path}&watch=1&allowWatchBookmarks=1&resourceVersion=0"))
+                watch = session.get(f"{path}&watch=1&allowWatchBookmarks=1&resourceVersion={version}")
+                await stack.enter_async_context(watch)
         figures["Opening three watches: CPU ms"] = meter.milliseconds() / WATCHING_AGENTS
         meter.start()
         await asyncio.sleep(IDLE_SECONDS)
@@ -87,7 +89,9 @@ async def watch_and_write_cost(cluster, meter, document):
         meter.start()
         for number in range(WRITES):
             document["zones"][0]["resources"][0]["available"] = str(number)
-            path = f"{TOPOLOGIES}/{document['metadata']['name']}?fieldManager=nrt-agent&force=true"
+            path = (
+                f"{TOPOLOGIES}/{document['metadata']['name']}?fieldManager=nrt-agent&fieldValidation=Ignore&force=true"
+            )
             async with session.patch(path, data=json.dumps(document), headers=headers) as reply:
                 stored = await reply.read()
         return figures | {"A write: CPU ms": meter.milliseconds() / WRITES, "The object: KiB": len(stored) / 1024}

@@ -11,8 +11,8 @@ from nrt_operator.core.document import Document
 from nrt_operator.core.model import Node
 from nrt_operator.core.names import API_VERSION, PLURAL
 from nrt_operator.core.pods import Pod, parse_pod
+from nrt_operator.sources.mirror import Mirror
 from nrt_operator.sources.nodes import missing_node, parse_node
-from nrt_operator.sources.watches import Mirror
 
 # Up to 1.33 the kubelet lists a finished pod until it learns of its deletion, a moment after we do.
 REMEMBER_DELETED_SECONDS = 10.0

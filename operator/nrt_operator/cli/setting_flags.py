@@ -34,9 +34,7 @@ class SettingsCommand(click.Command):
 
 
 def _option(setting: Setting) -> click.Option:
-    notes = [f"default: {setting.default_text}"] * bool(setting.default_text) + [f"env: {setting.env}"] * bool(
-        setting.env
-    )
+    notes = [f"{label}: {value}" for label, value in (("default", setting.default_text), ("env", setting.env)) if value]
     help = f"{setting.help}  [{'; '.join(notes)}]" if notes else setting.help
     if setting.kind is SWITCH:  # Both `--name` and `--name=false`
         return click.Option([setting.flag], is_flag=False, flag_value="true", metavar="[BOOL]", help=help)

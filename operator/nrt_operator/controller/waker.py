@@ -18,7 +18,7 @@ from nrt_operator.core import names
 from nrt_operator.core.errors import ApiError
 from nrt_operator.service.health import Health
 from nrt_operator.sources.apiserver import MERGE_PATCH, ApiServer, Body
-from nrt_operator.sources.watches import Mirror
+from nrt_operator.sources.mirror import Mirror
 
 STUCK_SECONDS = 120.0
 

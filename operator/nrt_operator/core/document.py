@@ -14,7 +14,7 @@ from nrt_operator.core.quantity import format_bytes
 
 Document = dict[str, Any]
 
-_LEGACY_POLICIES = {"best-effort": "BestEffort", "restricted": "Restricted", SINGLE_NUMA_NODE: "SingleNUMANode"}
+LEGACY_POLICIES = {"best-effort": "BestEffort", "restricted": "Restricted", SINGLE_NUMA_NODE: "SingleNUMANode"}
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _resource(name: str, figures: Figures) -> Document:
 
 
 def _legacy_policy(config: KubeletConfig) -> str:
-    policy = _LEGACY_POLICIES.get(config.topology_policy)
+    policy = LEGACY_POLICIES.get(config.topology_policy)
     return f"{policy}{config.topology_scope.title()}Level" if policy else "None"
 
 

@@ -1,4 +1,4 @@
-"""A small asynchronous client of the API server. The `kubernetes` package's would cost each agent 21 MiB."""
+"""A small asynchronous client of the API server. The `kubernetes` package's would cost each agent 17 MiB."""
 
 import json
 from collections.abc import Sequence

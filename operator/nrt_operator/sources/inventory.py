@@ -120,9 +120,8 @@ class Inventory:
         """The objects don't carry their nodes' labels."""
         if not self._query["labelSelector"]:
             return lambda _: True
-        return {
-            each["metadata"]["name"] for each in self.rest.items(NODES, self._query, metadata_only=True)
-        }.__contains__
+        matching = {each["metadata"]["name"] for each in self.rest.items(NODES, self._query, metadata_only=True)}
+        return lambda name: name in matching
 
 
 def _parsed(parse: Callable[[Body], T], bodies: Iterable[Body]) -> Iterator[T]:

@@ -9,15 +9,13 @@ kopf is used for its watches alone, and a middleware on its session makes up for
 
 import asyncio
 import itertools
-import json
 import logging
 import random
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import aiohttp
 import kopf
@@ -28,63 +26,13 @@ from nrt_operator.core.names import API_VERSION, GROUP
 from nrt_operator.sources.apiserver import TIMEOUT, ApiBackoff, Body, MissingCrdError, check, open_session, unreachable
 from nrt_operator.sources.backoff import Backoff
 from nrt_operator.sources.login import Login
+from nrt_operator.sources.mirror import Mirror
 
 WATCH_SECONDS = (300, 600)  # Each process picks its own length, so that renewals spread out.
 SHORT_WATCH_SECONDS = 1.0
 STUCK_AFTER = WATCH_SECONDS[1] + 120
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-
-@dataclass
-class Mirror(Generic[T]):
-    """The objects of one resource that match a field selector, each reduced by `parse` to what matters."""
-
-    api_version: str
-    plural: str
-    field_selector: str
-    parse: Callable[[Mapping[str, Any]], T]
-    on_change: Callable[[T | None, T | None], None]  # Gets the old and the new value. Both are None after a list.
-    items: dict[str, T] = field(default_factory=dict)  # By UID, oldest first
-    synced: bool = False
-
-    @property
-    def path(self) -> str:
-        return f"/{'apis' if '/' in self.api_version else 'api'}/{self.api_version}/{self.plural}"
-
-    @property
-    def newest(self) -> T | None:
-        return next(reversed(self.items.values()), None)
-
-    def replace_all(self, listing: bytes) -> Body:
-        """Returns the list without its items. Each is reduced as soon as it is decoded, which keeps memory low."""
-        items = {}
-
-        def take_item(value: Body) -> Body | None:
-            if isinstance(metadata := value.get("metadata"), dict) and "uid" in metadata:
-                items[metadata["uid"]] = self.parse(value)
-                return None
-            return value
-
-        rest: Body = json.loads(listing, object_hook=take_item) | {"items": []}
-        before, self.items, self.synced = self.items, items, True
-        for uid in before.keys() | self.items.keys():
-            if before.get(uid) != self.items.get(uid):
-                self.on_change(before.get(uid), self.items.get(uid))
-        self.on_change(None, None)
-        return rest
-
-    def apply(self, kind: str, body: Mapping[str, Any]) -> None:
-        uid, value = body["metadata"]["uid"], self.parse(body)
-        before = self.items.get(uid)
-        if kind == "DELETED":
-            self.items.pop(uid, None)
-            self.on_change(value, None)  # A deletion carries the object's last state.
-        elif value != before:
-            self.items[uid] = value
-            self.on_change(before, value)
 
 
 class Watches:

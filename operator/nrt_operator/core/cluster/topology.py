@@ -7,14 +7,12 @@ from typing import Any
 from nrt_operator.core import names
 from nrt_operator.core.accounting import Figures
 from nrt_operator.core.cluster.wording import resource_order
-from nrt_operator.core.document import published_config
-from nrt_operator.core.model import SINGLE_NUMA_NODE, TOPOLOGY_POLICIES, KubeletConfig
+from nrt_operator.core.document import LEGACY_POLICIES, published_config
+from nrt_operator.core.model import TOPOLOGY_POLICIES, KubeletConfig
 from nrt_operator.core.quantity import parse_amount
 
 _ABSENT = Figures(0, 0, 0)
-_LEGACY_POLICIES = {"None": "none", "BestEffort": "best-effort", "Restricted": "restricted"} | {
-    "SingleNUMANode": SINGLE_NUMA_NODE
-}
+_BY_LEGACY_NAME = {"None": "none"} | {legacy: policy for policy, legacy in LEGACY_POLICIES.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,5 +113,5 @@ def _attributes(owner: Mapping[str, Any]) -> dict[str, str]:
 
 def _legacy_config(body: Mapping[str, Any]) -> KubeletConfig | None:
     name = next(iter(body.get("topologyPolicies") or ()), "")
-    policy = _LEGACY_POLICIES.get(name.removesuffix("ContainerLevel").removesuffix("PodLevel"))
+    policy = _BY_LEGACY_NAME.get(name.removesuffix("ContainerLevel").removesuffix("PodLevel"))
     return KubeletConfig(policy, "pod" if name.endswith("PodLevel") else "container") if policy else None

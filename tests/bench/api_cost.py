@@ -12,11 +12,12 @@ from lab import sandbox, tools
 from lab.api import TOPOLOGIES
 from lab.cluster import Cluster
 from lab.services import Agent
+from lab.topology import TOPOLOGY
 
 from .measure import SERVER, cpu_seconds, print_table, session_of
 from .updater import run_pods
 
-STARTS, WRITES, WATCHING_AGENTS, IDLE_SECONDS = 20, 300, 1000, 65  # A watch gets a bookmark once a minute.
+STARTS, WRITES, WATCHING_AGENTS, IDLE_SECONDS = 20, 1000, 1000, 65  # A watch gets a bookmark once a minute.
 
 
 class Meter:
@@ -64,9 +65,10 @@ def start_cost(cluster, meter):
 async def watch_and_write_cost(cluster, meter, document):
     """Plays many agents' watches, each on a connection of its own as an agent's are, and writes beside them."""
     plane, figures = cluster.control_plane, {}
-    headers = {"Content-Type": "application/apply-patch+yaml"}
     async with contextlib.AsyncExitStack() as stack:
         session = await stack.enter_async_context(session_of(cluster.api.as_user(plane.tokens["agent"])))
+        figures["A write: CPU ms"] = await write_cost(session, meter, document)
+        figures["The object: KiB"] = len(json.dumps(cluster.api.get(TOPOLOGY), separators=(",", ":"))) / 1024
         watches, memory = server_load(cluster.api)
         version = cluster.api.get(TOPOLOGIES)["metadata"]["resourceVersion"]
         meter.start()
@@ -86,15 +88,19 @@ async def watch_and_write_cost(cluster, meter, document):
         assert later_watches - watches > 2.9 * WATCHING_AGENTS
         figures["Holding them: KiB"] = (later_memory - memory) / 1024 / WATCHING_AGENTS
 
-        meter.start()
-        for number in range(WRITES):
-            document["zones"][0]["resources"][0]["available"] = str(number)
-            path = (
-                f"{TOPOLOGIES}/{document['metadata']['name']}?fieldManager=nrt-agent&fieldValidation=Ignore&force=true"
-            )
-            async with session.patch(path, data=json.dumps(document), headers=headers) as reply:
-                stored = await reply.read()
-        return figures | {"A write: CPU ms": meter.milliseconds() / WRITES, "The object: KiB": len(stored) / 1024}
+        return figures | {"A write beside the watches: CPU ms": await write_cost(session, meter, document)}
+
+
+async def write_cost(session, meter, document):
+    path = f"{TOPOLOGIES}/{document['metadata']['name']}?fieldManager=nrt-agent&fieldValidation=Ignore&force=true"
+    meter.start()
+    for number in range(WRITES):
+        document["zones"][0]["resources"][0]["available"] = str(number)
+        async with session.patch(
+            path, json=document, headers={"Content-Type": "application/apply-patch+yaml"}
+        ) as reply:
+            await reply.read()
+    return meter.milliseconds() / WRITES
 
 
 def main():

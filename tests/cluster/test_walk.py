@@ -18,7 +18,7 @@ SETUPS = [
     ("single-numa-node", "pod", "estimated"),
     ("single-numa-node", "pod", "exact"),
     ("none", "container", "exact"),
-    ("restricted", "container", "estimated"),
+    ("none", "pod", "estimated"),
     ("single-numa-node", "container", "estimated"),
     ("restricted", "container", "exact"),
     ("best-effort", "pod", "exact"),

@@ -5,6 +5,7 @@ import pytest
 from lab.ledger import Ledger
 from lab.machine import GI
 from lab.pods import admits, container, delete, manifest, run
+from lab.tools import OLDEST
 
 
 def hold(cluster, name, *containers, phase="Pending"):
@@ -32,3 +33,16 @@ def test_memory_that_the_kubelet_releases_from_the_wrong_zone_is_counted_where_i
         assert admits(cluster, {"name": "purge", "image": "app"})
         assert Ledger(cluster).written_as_free()["memory"] == [26 * GI, 25 * GI]
         topology.expect("memory", [26 * GI, 25 * GI])
+
+
+@pytest.mark.cluster(version=OLDEST, kubelet={"topologyManagerPolicy": "restricted"})
+def test_an_old_kubelet_drifts_under_restricted_too(cluster, agent, topology):
+    """It lets a block span a zone that holds memory of its own, and then releases the wrong part."""
+    agent.start()
+    hold(cluster, "narrow", container("app", 2, "4Gi"))
+    hold(cluster, "wide", container("app", 20, "30Gi"))
+    delete(cluster, "wide", force=True)
+
+    topology.expect("memory", [26 * GI, 23 * GI])
+    assert admits(cluster, {"name": "purge", "image": "app"})
+    assert Ledger(cluster).written_as_free()["memory"] == [26 * GI, 23 * GI]

@@ -139,6 +139,12 @@ class TestMemoryAcrossZones:
         state = snapshot(ledgers=ledgers(ended, {0: 100, 1: 30}), config=KubeletConfig("best-effort"))
         assert figures(state, "memory") == [100, 90]
 
+    def test_memory_that_is_in_two_entries_of_an_ended_pod_is_released_once(self):
+        """An old kubelet that restarts admits finished pods again, and corrects the init container's entry last."""
+        ended = {"init": grant(memory={0: 7}), "app": grant(memory={0: 50})}
+        files = ledgers({"uid-a": {"a": grant(memory={0: 20})}, "uid-ended": ended}, {0: 70})
+        assert figures(snapshot(pods=[pod("a")], ledgers=files), "memory") == [80, 100]
+
     def test_a_block_that_is_listed_but_not_yet_recorded_fills_ascending(self):
         state = snapshot(pods=[pod("a")], listed=[listed("a", a=self.A)], ledgers=ledgers())
         assert figures(state, "memory") == [0, 80]

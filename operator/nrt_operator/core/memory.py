@@ -6,6 +6,7 @@ the split depends on history. Only the state file has it.
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from nrt_operator.core.model import MemoryBlock, MemoryLedger
 
@@ -24,9 +25,11 @@ def held_memory(
         return _upper_bound(live)
     recorded = _totals(block for pod in ledger.pods.values() for grant in pod.values() for block in grant.memory)
     held = Counter(ledger.reserved)
+    # Memory that a container takes over from an init container is in both entries until the next write.
+    releasable = _by_resource(held) - _by_resource(recorded & live)
     # What the next admission will purge, in any order. Wide blocks first is the order that frees least.
     for (nodes, resource), size in sorted((recorded - live).items(), key=lambda each: -len(each[0][0])):
-        _release(held, nodes, resource, size)
+        releasable[resource] -= _release(held, nodes, resource, min(size, releasable[resource]))
     # What was granted after the file was read
     for (nodes, resource), size in sorted((live - recorded).items()):
         _take(held, nodes, resource, size, allocatable)
@@ -46,6 +49,13 @@ def _totals(blocks: Iterable[MemoryBlock]) -> Counter[tuple[tuple[int, ...], str
         if nodes:
             totals[nodes, resource] += size
     return totals
+
+
+def _by_resource(sizes: Mapping[tuple[Any, str], int]) -> Counter[str]:
+    sums: Counter[str] = Counter()
+    for (_, resource), size in sizes.items():
+        sums[resource] += size
+    return sums
 
 
 def _upper_bound(live: Mapping[tuple[tuple[int, ...], str], int]) -> Bytes:
@@ -74,11 +84,14 @@ def _groups(affinities: Iterable[Collection[int]]) -> set[tuple[int, ...]]:
     return set(group_of.values())
 
 
-def _release(held: Counter[tuple[int, str]], nodes: Iterable[int], resource: str, size: int) -> None:
+def _release(held: Counter[tuple[int, str]], nodes: Iterable[int], resource: str, size: int) -> int:
+    """Returns how much was there to release."""
+    released = 0
     for node in nodes:
-        part = min(size, held[node, resource])
+        part = min(size - released, held[node, resource])
         held[node, resource] -= part
-        size -= part
+        released += part
+    return released
 
 
 def _take(held: Counter[tuple[int, str]], nodes: Iterable[int], resource: str, size: int, limits: Bytes) -> None:

@@ -80,8 +80,7 @@ def test_with_no_state_files_mounted_estimates_hold_across_restarts(cluster, age
         if new_agent:
             agent.kill()
             agent.start(*SOCKET_ONLY, ready=False)
-        cluster.kubelet.start()
-        plugin.register()
+        cluster.kubelet.start(plugin=plugin)
         node.outlast_the_kubelets_start()
         topology.until("available", lambda version: {name: version.per_zone(name) for name in before}, before, 5)
         expect_accounting(agent, topology, "estimated")

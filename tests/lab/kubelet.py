@@ -10,6 +10,7 @@ from google.protobuf.json_format import MessageToDict
 
 from . import linux, sandbox, tools, wire
 from .control_plane import ControlPlane
+from .device_plugin import DevicePlugin
 from .program import Program
 from .proto import holdings_pb2
 from .runtime import Runtime
@@ -63,7 +64,7 @@ class Kubelet(Program):
     def __init__(self, control_plane: ControlPlane) -> None:
         sandbox.require()
         super().__init__("kubelet")
-        self._api = control_plane.api
+        self._api, self._apiserver = control_plane.api, control_plane.apiserver
         self._binary = tools.folder(control_plane.version) / "kubelet"
         self.config_file = KUBELET_DIR / "config.yaml"
         self.static_pods = _DIR / "manifests"
@@ -76,8 +77,13 @@ class Kubelet(Program):
         gates = {"featureGates": _GATES | dict(settings.get("featureGates", {}))}
         self.config_file.write_text(json.dumps(_BASE | PINNING | dict(settings) | gates, indent=1))
 
-    def start(self, *flags: str, api_server: bool = True) -> None:
-        """Returns once it answers on its socket and, if it has an API server, once its Node takes pods."""
+    def start(self, *flags: str, api_server: bool = True, plugin: DevicePlugin | None = None) -> None:
+        """Returns once it answers on its socket and, if it has an API server, once its Node takes pods.
+
+        It hears of no pod before `plugin` has registered, or an old kubelet would fail those that have its devices.
+        """
+        if plugin:
+            self._apiserver.pause()
         kubeconfig = _DIR / "kubeconfig"
         if api_server:
             self._api.write_kubeconfig(kubeconfig)
@@ -99,6 +105,10 @@ class Kubelet(Program):
         if api_server:
             # The device manager starts last, and first removes the socket of any plugin that came too early.
             wait("resource managers", lambda: self.require_running() and _listens(_PLUGIN_REGISTRY), 120)
+            if plugin:
+                plugin.register()
+                wait("the plugin's devices", lambda: self.allocatable().get("devices"))
+                self._apiserver.resume()
             wait("node ready", lambda: self.require_running() and self._node_ready(), 120)
             self._api.patch(NODE_PATH, {"spec": {"taints": []}})  # No node controller runs to lift the first one.
 

@@ -95,10 +95,15 @@ class Recorder:
         self._closed.set()
 
     def _follow(self) -> None:
+        path = f"{TOPOLOGIES}?fieldSelector=metadata.name={NODE}"
         while not self._closed.is_set():
             # The API server may be down, or the CRD gone.
             with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
-                for event in self._api.watch(f"{TOPOLOGIES}?fieldSelector=metadata.name={NODE}"):
+                # A watch with no list before it can stay silent if it begins just as the CRD is installed.
+                listed = self._api.get(path)
+                for body in listed["items"]:
+                    self._record("ADDED", body)
+                for event in self._api.watch(f"{path}&resourceVersion={listed['metadata']['resourceVersion']}"):
                     if self._closed.is_set():
                         return
                     self._record(event["type"], event["object"])

@@ -99,7 +99,7 @@ class Recorder:
         while not self._closed.is_set():
             # The API server may be down, or the CRD gone.
             with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
-                # A watch with no list before it can stay silent if it begins just as the CRD is installed.
+                # A watch with no list before it can stay silent on 1.34.
                 listed = self._api.get(path)
                 for body in listed["items"]:
                     self._record("ADDED", body)

@@ -49,22 +49,16 @@ class Rest:
 
     def items(self, path: str, query: Query | None = None, *, metadata_only: bool = False) -> Iterator[Body]:
         """Only one page is in memory at a time."""
-        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
-        token, seen = None, 0
-        while True:
-            paged = {**(query or {}), "limit": str(PAGE_SIZE), "continue": token}
-            page = self._run(self._call("GET", path, paged, headers=headers))
-            self._progress(path, None)
-            items, token = page.get("items") or [], page.get("metadata", {}).get("continue")
-            yield from items
-            if not token:
-                return
-            seen += len(items)
-            self._progress(path, seen)
+        for page in self._pages(path, query or {}, {"Accept": _METADATA_ONLY} if metadata_only else {}):
+            yield from page.get("items") or ()
 
     def watch(self, path: str, query: Query) -> Iterator[tuple[str, Body]]:
         """Each object as it is now, then every change, until the server ends the watch."""
-        query = {**query, "watch": "1", "timeoutSeconds": str(_WATCH_SECONDS)}
+        version = None
+        for page in self._pages(path, query, {}):  # A watch that names no version can stay silent on 1.34.
+            version = page["metadata"]["resourceVersion"]
+            yield from (("ADDED", each) for each in page.get("items") or ())
+        query = {**query, "watch": "1", "resourceVersion": version, "timeoutSeconds": str(_WATCH_SECONDS)}
         reply, rest = self._run(self._send("GET", path, query, timeout=_WATCH_TIMEOUT)), b""
         try:
             while chunk := self._run(reply.content.readany()):
@@ -75,6 +69,18 @@ class Rest:
                     yield event["type"], event["object"]
         finally:
             reply.close()
+
+    def _pages(self, path: str, query: Query, headers: Mapping[str, str]) -> Iterator[Body]:
+        token, seen = None, 0
+        while True:
+            paged = {**query, "limit": str(PAGE_SIZE), "continue": token}
+            page = self._run(self._call("GET", path, paged, headers=headers))
+            self._progress(path, None)
+            yield page
+            if not (token := page.get("metadata", {}).get("continue")):
+                return
+            seen += len(page.get("items") or ())
+            self._progress(path, seen)
 
     async def _open(self) -> aiohttp.ClientSession:
         return open_session(self.login)

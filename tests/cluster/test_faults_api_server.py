@@ -107,7 +107,7 @@ def test_retries_that_begin_together_drift_apart(node, proxy):
 
 
 @pytest.mark.parametrize("status", [410, 500])
-def test_a_pod_deleted_before_a_watch_ends_in_an_error_event_is_released(cluster, node, proxy, status):
+def test_a_pod_deleted_before_a_watch_ends_in_an_error_event_is_released(cluster, agent, node, proxy, status):
     proxy.drop_events()  # So only a new list can tell of it.
     delete(cluster, "leaver", force=True)
     proxy.end_watches(status)
@@ -116,6 +116,21 @@ def test_a_pod_deleted_before_a_watch_ends_in_an_error_event_is_released(cluster
     proxy.end_watches()
     delete(cluster, "keeper", force=True)
     node.is_right_within(BOUND)
+    assert "Traceback" not in agent.log
+
+
+def test_a_watch_that_fails_while_another_is_connecting_starts_again(cluster, agent, node, proxy):
+    proxy.refuse(503, ("watch",))
+    proxy.end_watches(only="nodes")
+    agent.wait_unready("answered 503")
+    proxy.drop_events()
+    delete(cluster, "leaver", force=True)
+    began = time.monotonic()
+    proxy.end_watches(500, only="pods")
+    wait("a new list", lambda: proxy.times("list", "pods", began), 5)
+    proxy.heal()
+    node.is_right_within(BOUND)
+    assert "Traceback" not in agent.log
 
 
 def test_a_watch_that_is_refused_with_410_starts_from_a_new_list(cluster, agent, topology, node, proxy):

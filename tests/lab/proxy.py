@@ -31,7 +31,8 @@ class Proxy(ThreadingHTTPServer):
         self.upstream_tls = ssl.create_default_context(cafile=plane.authority.certificate)
         self.environment = {"KUBERNETES_SERVICE_PORT": str(self.server_port)}  # For a client that should come here
         self.attempts: list[Attempt] = []
-        self.watches: list[queue.SimpleQueue[bytes]] = []  # The lines still to send. An empty one ends the watch.
+        # Each open watch's resource, by its lines still to send. An empty line ends the watch.
+        self.watches: dict[queue.SimpleQueue[bytes], str] = {}
         self.heal()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -42,14 +43,15 @@ class Proxy(ThreadingHTTPServer):
     def drop_events(self) -> None:
         self.dropping = True
 
-    def end_watches(self, status: int | None = None, *, new_ones_too: bool = False) -> None:
-        """With a status, they end in an error event."""
+    def end_watches(self, status: int | None = None, *, only: str | None = None, new_ones_too: bool = False) -> None:
+        """With a status, they end in an error event. `only` names a resource."""
         event = {"type": "ERROR", "object": _status(status)}
         lines = [json.dumps(event).encode() + b"\n", b""] if status else [b""]
         self.first_lines = lines if new_ones_too else []
-        for watch in list(self.watches):
-            for line in lines:
-                watch.put(line)
+        for watch, resource in list(self.watches.items()):
+            if only in (None, resource):
+                for line in lines:
+                    watch.put(line)
 
     def heal(self) -> None:
         self.refusals: dict[str, int] = {}
@@ -78,7 +80,8 @@ class _Handler(BaseHTTPRequestHandler):
         proxy, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path, _, query = self.path.partition("?")
         verb = "write" if self.command != "GET" else "watch" if "watch=" in query else "list"
-        proxy.attempts.append(Attempt(time.monotonic(), verb, path.rpartition("/")[2]))
+        resource = path.rpartition("/")[2]
+        proxy.attempts.append(Attempt(time.monotonic(), verb, resource))
         if status := proxy.refusals.get(verb):
             self._answer(status, json.dumps(_status(status)).encode(), proxy.retry_after)
             return
@@ -87,7 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
         upstream.request(self.command, self.path, body or None, headers)
         reply = upstream.getresponse()
         if verb == "watch" and reply.status == 200:
-            self._stream(reply)
+            self._stream(reply, resource)
         else:
             self._answer(reply.status, reply.read())
             upstream.close()
@@ -98,7 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin(status, {"Content-Length": len(body)} | ({"Retry-After": retry_after} if retry_after else {}))
         self.wfile.write(body)
 
-    def _stream(self, reply: http.client.HTTPResponse) -> None:
+    def _stream(self, reply: http.client.HTTPResponse, resource: str) -> None:
         lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         for line in self.server.first_lines:
             lines.put(line)
@@ -112,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
                         lines.put(line)
             lines.put(b"")
 
-        self.server.watches.append(lines)
+        self.server.watches[lines] = resource
         threading.Thread(target=follow, daemon=True).start()
         try:
             self._begin(200, {"Transfer-Encoding": "chunked"})
@@ -120,7 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
             self.wfile.write(b"0\r\n\r\n")
         finally:
-            self.server.watches.remove(lines)
+            del self.server.watches[lines]
 
     def _begin(self, status: int, headers: dict) -> None:
         self.send_response_only(status)

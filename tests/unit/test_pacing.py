@@ -9,7 +9,9 @@ from nrt_operator.agent.budget import Budget
 from nrt_operator.agent.rivalry import Rivalry
 from nrt_operator.controller.schedule import Schedule
 from nrt_operator.service.health import Health
-from nrt_operator.sources.watches import STUCK_AFTER, Mirror, Watches
+from nrt_operator.sources.login import Login
+from nrt_operator.sources.mirror import Mirror
+from nrt_operator.sources.watches import STUCK_SECONDS, Watches
 
 
 @pytest.fixture
@@ -76,8 +78,8 @@ def test_wake_ups_double_up_to_a_minute_and_start_over_with_a_new_pod():
 
 
 def test_a_watch_that_is_not_renewed_counts_as_stuck(clock):
-    watches = Watches(None, [Mirror("v1", "pods", "", dict, print)], Health().report)
-    clock.now += STUCK_AFTER
-    assert watches.stuck == []
+    watches = Watches(Login("https://localhost", None, None), [Mirror("v1", "pods", "", dict, print)], Health().report)
+    clock.now += STUCK_SECONDS
+    assert watches.why_stuck() is None
     clock.now += 1
-    assert watches.stuck == ["pods"]
+    assert watches.why_stuck() == "the watch on pods is stuck"

@@ -19,8 +19,7 @@ async def run_service(health: Health, port: int, watches: Watches, loops: Sequen
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     take_signals()
-    health.liveness_checks.append(lambda: f"the watch on {stuck[0]} is stuck" if (stuck := watches.stuck) else None)
-    # The watches come last, because kopf cancels the tasks that are newer than itself whenever it ends.
+    health.liveness_checks.append(watches.why_stuck)
     tasks = [asyncio.create_task(each) for each in (stop.wait(), *loops, watches.run(on_started=take_signals))]
     try:
         async with serve_endpoints(health, port):

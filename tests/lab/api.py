@@ -53,7 +53,11 @@ class Api:
         return json.loads(text) if text.startswith("{") else text
 
     def watch(self, path: str) -> Iterator[dict]:
-        with self._open("GET", f"{path}{'&' if '?' in path else '?'}watch=1") as reply:
+        """Each object as it is now, then every change. A watch that names no version can stay silent on 1.34."""
+        listed = self.get(path)
+        yield from ({"type": "ADDED", "object": body} for body in listed["items"])
+        query = f"watch=1&resourceVersion={listed['metadata']['resourceVersion']}"
+        with self._open("GET", f"{path}{'&' if '?' in path else '?'}{query}") as reply:
             yield from map(json.loads, reply)
 
     def write_kubeconfig(self, path: Path, server: str = SERVER) -> Path:

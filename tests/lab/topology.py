@@ -99,11 +99,7 @@ class Recorder:
         while not self._closed.is_set():
             # The API server may be down, or the CRD gone.
             with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
-                # A watch with no list before it can stay silent on 1.34.
-                listed = self._api.get(path)
-                for body in listed["items"]:
-                    self._record("ADDED", body)
-                for event in self._api.watch(f"{path}&resourceVersion={listed['metadata']['resourceVersion']}"):
+                for event in self._api.watch(path):
                     if self._closed.is_set():
                         return
                     self._record(event["type"], event["object"])

@@ -2,15 +2,21 @@
 
 import csv
 import json
+import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 import yaml
 
+from lab.api import HOST
 from lab.kubelet import NODE
 from lab.machine import GI
 from lab.pods import PODS, container, create, delete, finish, manifest, run, settle
+from lab.program import Program
+from lab.proxy import Proxy
 from lab.services import SOCKET_ONLY
+from lab.tools import NRT
 from lab.topology import TOPOLOGY
 from lab.waiting import wait
 from nrt_operator.core.cpuset import parse_cpu_list
@@ -93,6 +99,23 @@ def test_watch_shows_a_node_again_only_when_its_figures_change(cluster, agent, t
         watcher.kill()
         watcher.wait()
     assert free_cpus().count(31000) == 1
+
+
+def test_watch_tells_of_an_object_that_was_deleted_between_two_watches(cluster, agent):
+    agent.start()
+    agent.kill()
+    with closing(Proxy(cluster.control_plane)) as proxy:
+        kubeconfig = cluster.api.write_kubeconfig(cluster.dir / "proxied", f"https://{HOST}:{proxy.server_port}")
+        watcher = Program("watcher")
+        watcher.spawn([NRT, "zones", "--watch", f"--kubeconfig={kubeconfig}"])
+        wait("a watch", lambda: proxy.watches)
+        proxy.drop_events()
+        cluster.api.delete(TOPOLOGY)
+        proxy.end_watches(410)
+        wait("the news", lambda: f"The object of {NODE} was deleted." in watcher.log, 10)
+        watcher.process.send_signal(signal.SIGINT)
+        assert watcher.process.wait(10) == 0
+    assert watcher.log.endswith("was deleted.\n")
 
 
 @pytest.mark.cluster(kubelet={"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}})

@@ -1,8 +1,8 @@
 """A small asynchronous client of the API server. The `kubernetes` package's would cost each agent 17 MiB."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -16,9 +16,14 @@ from nrt_operator.sources.login import Login
 
 Body = dict[str, Any]
 
+JSON = "application/json"
 APPLY = "application/apply-patch+yaml"
 MERGE_PATCH = "application/merge-patch+json"
 TIMEOUT = 10.0
+
+
+class UnreachableError(ApiError):
+    pass
 
 
 class MissingCrdError(ApiError):
@@ -55,17 +60,29 @@ class ApiServer:
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def request(self, method: str, path: str, body: Body | None = None, kind: str = "application/json") -> Body:
+    async def request(self, method: str, path: str, body: Body | None = None, kind: str = JSON, **options: Any) -> Body:
+        """`options` are aiohttp's."""
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
-        try:
-            async with self._session.request(
-                method, self.login.server + path, data=data, headers={"Content-Type": kind}
-            ) as reply:
+        headers = {"Content-Type": kind, **options.pop("headers", {})}
+        async with self._send(method, path, data=data, headers=headers, **options) as reply:
+            answer: Body = json.loads(await reply.read())
+            return answer
+
+    async def events(self, path: str, **options: Any) -> AsyncGenerator[Body]:
+        """Those of one watch, until the server ends it."""
+        async with self._send("GET", path, **options) as reply:
+            unfinished = b""
+            async for chunk in reply.content.iter_any():  # A line can be longer than aiohttp allows.
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    yield json.loads(line)
+
+    @asynccontextmanager
+    async def _send(self, method: str, path: str, **options: Any) -> AsyncIterator[ClientResponse]:
+        with reaching(self.login):
+            async with self._session.request(method, self.login.server + path, **options) as reply:
                 await check(reply)
-                answer: Body = json.loads(await reply.read())
-                return answer
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise unreachable(self.login, error) from error
+                yield reply
 
 
 def open_session(
@@ -88,8 +105,13 @@ def open_session(
     )
 
 
-def unreachable(login: Login, error: Exception) -> ApiError:
-    return ApiError(f"can't reach the API server at {login.server}: {str(error) or 'no answer'}")
+@contextmanager
+def reaching(login: Login) -> Iterator[None]:
+    """Turns each way of getting no usable reply into one error."""
+    try:
+        yield
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        raise UnreachableError(f"can't reach the API server at {login.server}: {str(error) or 'no answer'}") from error
 
 
 async def check(reply: ClientResponse) -> None:

@@ -63,12 +63,12 @@ class Inventory:
     def follow_topologies(self, nodes: Collection[str]) -> Iterator[tuple[str, Topology | None]]:
         """Each node's object, again and again for ever. None means that it was deleted."""
         query = {"fieldSelector": f"metadata.name={next(iter(nodes))}" if len(nodes) == 1 else None}
+        present: set[str] = set()
         while True:
             selected = self._selected()
-            for kind, body in self.rest.watch(names.TOPOLOGIES_PATH, query):
-                name = body["metadata"]["name"]
+            for name, body in self.rest.follow(names.TOPOLOGIES_PATH, query, present):
                 if selected(name) and (name in nodes or not nodes):
-                    yield name, None if kind == "DELETED" else next(_parsed(parse_topology, [body]))
+                    yield name, next(_parsed(parse_topology, [body])) if body else None
             time.sleep(1)  # A server that ends every watch at once must not be asked in a tight loop.
 
     def our_objects(self) -> list[Body]:

@@ -1,14 +1,15 @@
 """Blocking calls to the API server for the commands, which read a long list page by page."""
 
 import asyncio
-import json
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import aiohttp
 
 from nrt_operator.core.errors import ApiError
-from nrt_operator.sources.apiserver import Body, check, open_session, unreachable
+from nrt_operator.sources.apiserver import ApiServer, Body, UnreachableError
 from nrt_operator.sources.login import Login
 
 T = TypeVar("T")
@@ -29,52 +30,59 @@ class Rest:
         self.login = login
         self._progress = progress
         self._runner = asyncio.Runner()
-        self._session = self._runner.run(self._open())
+        self._api = self._runner.run(_connect(login))
 
     def close(self) -> None:
-        self._runner.run(self._session.close())
+        self._runner.run(self._api.aclose())
         self._runner.close()
 
     def get(self, path: str) -> Body | None:
         """None if there is no such object."""
         try:
-            return self._run(self._call("GET", path, {}))
+            return self._request("GET", path)
         except ApiError as error:
-            if type(error) is ApiError and error.status == 404:
+            if type(error) is ApiError and error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
 
     def delete(self, path: str, options: Body) -> None:
-        self._run(self._call("DELETE", path, {}, json=options))
+        self._request("DELETE", path, body=options)
 
     def items(self, path: str, query: Query | None = None, *, metadata_only: bool = False) -> Iterator[Body]:
         """Only one page is in memory at a time."""
         for page in self._pages(path, query or {}, {"Accept": _METADATA_ONLY} if metadata_only else {}):
             yield from page.get("items") or ()
 
-    def watch(self, path: str, query: Query) -> Iterator[tuple[str, Body]]:
-        """Each object as it is now, then every change, until the server ends the watch."""
-        version = None
+    def follow(self, path: str, query: Query, present: set[str]) -> Iterator[tuple[str, Body | None]]:
+        """Each object by name, then every change, until the server ends the watch. None stands for a deletion.
+
+        `present` is kept up to date. Passed in again, it reveals what was deleted between two watches.
+        """
+        missing, version = set(present), None
         for page in self._pages(path, query, {}):  # A watch that names no version can stay silent on 1.34.
             version = page["metadata"]["resourceVersion"]
-            yield from (("ADDED", each) for each in page.get("items") or ())
-        query = {**query, "watch": "1", "resourceVersion": version, "timeoutSeconds": str(_WATCH_SECONDS)}
-        reply, rest = self._run(self._send("GET", path, query, timeout=_WATCH_TIMEOUT)), b""
+            for body in page.get("items") or ():
+                missing.discard(body["metadata"]["name"])
+                yield _note(present, body["metadata"]["name"], body)
+        yield from (_note(present, name, None) for name in sorted(missing))
+        for kind, body in self._changes(path, {**query, "resourceVersion": version}):
+            yield _note(present, body["metadata"]["name"], None if kind == "DELETED" else body)
+
+    def _changes(self, path: str, query: Query) -> Iterator[tuple[str, Body]]:
+        params = _given({**query, "watch": "1", "timeoutSeconds": str(_WATCH_SECONDS)})
+        events = self._api.events(path, params=params, timeout=_WATCH_TIMEOUT)
         try:
-            while chunk := self._run(reply.content.readany()):
-                *lines, rest = (rest + chunk).split(b"\n")
-                for event in map(json.loads, lines):
-                    if event["type"] == "ERROR":
-                        return
-                    yield event["type"], event["object"]
-        finally:
-            reply.close()
+            while (event := self._run(anext(events, None))) and event["type"] != "ERROR":
+                yield event["type"], event["object"]
+        except ApiError as error:
+            if error.status not in (HTTPStatus.GONE, HTTPStatus.TOO_MANY_REQUESTS):  # The next watch may do.
+                raise
 
     def _pages(self, path: str, query: Query, headers: Mapping[str, str]) -> Iterator[Body]:
         token, seen = None, 0
         while True:
-            paged = {**query, "limit": str(PAGE_SIZE), "continue": token}
-            page = self._run(self._call("GET", path, paged, headers=headers))
+            params = _given({**query, "limit": str(PAGE_SIZE), "continue": token})
+            page = self._request("GET", path, params=params, headers=headers)
             self._progress(path, None)
             yield page
             if not (token := page.get("metadata", {}).get("continue")):
@@ -82,29 +90,39 @@ class Rest:
             seen += len(page.get("items") or ())
             self._progress(path, seen)
 
-    async def _open(self) -> aiohttp.ClientSession:
-        return open_session(self.login)
-
-    def _run(self, call: Coroutine[Any, Any, T]) -> T:
-        try:
-            return self._runner.run(call)
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise ApiError(f"{unreachable(self.login, error)}; check the cluster with `kubectl version`") from error
-
-    async def _call(self, method: str, path: str, query: Query, **options: Any) -> Body:
-        async with await self._send(method, path, query, timeout=_TIMEOUT, **options) as reply:
-            return dict(json.loads(await reply.read()))
-
-    async def _send(self, method: str, path: str, query: Query, **options: Any) -> aiohttp.ClientResponse:
-        params, retries = {name: value for name, value in query.items() if value}, _BUSY_RETRIES
+    def _request(self, method: str, path: str, **options: Any) -> Body:
+        retries = _BUSY_RETRIES
         while True:
-            reply = await self._session.request(method, self.login.server + path, params=params, **options)
             try:
-                await check(reply)
+                return self._run(self._api.request(method, path, timeout=_TIMEOUT, **options))
             except ApiError as error:
-                if error.status != 429 or not retries:
+                if error.status != HTTPStatus.TOO_MANY_REQUESTS or not retries:
                     raise
                 retries -= 1
-                await asyncio.sleep(min(error.retry_after or 1, 10))
-            else:
-                return reply
+                time.sleep(min(error.retry_after or 1, 10))
+
+    def _run(self, call: Awaitable[T]) -> T:
+        async def advised() -> T:
+            try:
+                return await call
+            except UnreachableError as error:
+                raise ApiError(f"{error}; check the cluster with `kubectl version`") from error
+
+        return self._runner.run(advised())
+
+
+async def _connect(login: Login) -> ApiServer:
+    """aiohttp wants a running loop."""
+    return ApiServer(login)
+
+
+def _given(query: Query) -> dict[str, str]:
+    return {name: value for name, value in query.items() if value}
+
+
+def _note(present: set[str], name: str, body: Body | None) -> tuple[str, Body | None]:
+    if body:
+        present.add(name)
+    else:
+        present.discard(name)
+    return name, body

@@ -18,7 +18,7 @@ from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 
 from nrt_operator.core.errors import ApiError
 from nrt_operator.core.names import API_VERSION
-from nrt_operator.sources.apiserver import ApiBackoff, Body, MissingCrdError, check, open_session, unreachable
+from nrt_operator.sources.apiserver import ApiBackoff, Body, MissingCrdError, check, open_session, reaching
 from nrt_operator.sources.backoff import Backoff
 from nrt_operator.sources.login import Login
 from nrt_operator.sources.mirror import Mirror
@@ -82,15 +82,13 @@ class WatchRequests:
         if mirror:
             # From the API server's cache. Without this, listing one node's pods reads every pod in etcd.
             request.url = request.url.update_query(resourceVersion="0")
-        try:
+        with reaching(self._login):
             reply = await send(request)
             await check(reply)
             if mirror:
                 cast(_Reply, reply).substitute = mirror.replace_all(await reply.read())
             elif path == "/apis" and self._needs_crd and f'"{API_VERSION}"'.encode() not in await reply.read():
                 raise MissingCrdError  # kopf looks for it only once, so hold it here.
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise unreachable(self._login, error) from error
         return reply
 
     def _note(self, history: "_History", error: ApiError | None) -> None:

@@ -9,7 +9,7 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting import Account
 from nrt_operator.core.document import Document, describe, published_config, published_resources
 from nrt_operator.core.errors import KubeletConfigError, KubeletStartingError, StateFileError
-from nrt_operator.core.holdings import remember_listed, unknown_uids
+from nrt_operator.core.holdings import remember_listed
 from nrt_operator.core.managers import find_managers
 from nrt_operator.core.model import Grants, Machine, Node, Snapshot
 from nrt_operator.core.pods import Pod
@@ -98,7 +98,7 @@ class Scanner:
         if last is None or node != last.snapshot.node or not (last.account.exact and last.settled):
             return None
         snapshot = replace(last.snapshot, pods=tuple(pods), ledgers=self.state.read())
-        if not unknown_uids(snapshot) <= unknown_uids(last.snapshot):
+        if not snapshot.unknown_uids <= last.snapshot.unknown_uids:
             return None
         try:
             scan = Scan(snapshot, *describe(snapshot, self._options))

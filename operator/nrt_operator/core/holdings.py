@@ -25,7 +25,7 @@ def find_holdings(snapshot: Snapshot, managers: Managers) -> list[Holding]:
     recorded = snapshot.ledgers.pods
     # A live pod comes last, and so takes the name from a finished one.
     by_name = {pod.key: pod for pod in sorted(snapshot.pods, key=lambda pod: (not pod.finished, pod.uid))}
-    unknown = {uid: recorded[uid] for uid in sorted(unknown_uids(snapshot))}
+    unknown = {uid: recorded[uid] for uid in sorted(snapshot.unknown_uids)}
     listed: dict[str, Grants] = {}
     strangers: list[Holding] = []
     claimed: set[str] = set()
@@ -47,11 +47,6 @@ def find_holdings(snapshot: Snapshot, managers: Managers) -> list[Holding]:
         strangers += (Holding(("", uid), entry) for uid, entry in unknown.items() if "-" not in uid)
 
     return [*_live_holdings(snapshot, managers, listed), *(_count_pool_once(each) for each in strangers)]
-
-
-def unknown_uids(snapshot: Snapshot) -> set[str]:
-    """The pods in the state files that the API doesn't know. Only the kubelet can say if they still run."""
-    return snapshot.ledgers.pods.keys() - {pod.uid for pod in snapshot.pods}
 
 
 def remember_listed(snapshot: Snapshot) -> Mapping[str, Grants]:

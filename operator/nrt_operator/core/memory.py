@@ -5,7 +5,7 @@ the split depends on history. Only the state file has it.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from nrt_operator.core.model import MemoryBlock, MemoryLedger
@@ -32,7 +32,9 @@ def held_memory(
         releasable[resource] -= _release(held, nodes, resource, min(size, releasable[resource]))
     # What was granted after the file was read
     for (nodes, resource), size in sorted((live - recorded).items()):
-        _take(held, nodes, resource, size, allocatable)
+        room = (max(0, allocatable.get((node, resource), 0) - held[node, resource]) for node in nodes)
+        for node, part in zip(nodes, split_in_order(size, room), strict=True):
+            held[node, resource] += part
     if not (ledger.balanced or totals_can_drift):
         _drop_surplus(held, live)
     return held
@@ -41,6 +43,15 @@ def held_memory(
 def memory_groups(blocks: Iterable[MemoryBlock]) -> Mapping[int, tuple[int, ...]]:
     """For each node that shares a block with others, all the nodes that it is tied to."""
     return {node: group for group in _groups({each.nodes for each in blocks if len(each.nodes) > 1}) for node in group}
+
+
+def split_in_order(size: int, limits: Iterable[int]) -> list[int]:
+    """Each node's part of a block: all that its limit allows, until nothing is left."""
+    parts = []
+    for limit in limits:
+        parts.append(min(size, limit))
+        size -= parts[-1]
+    return parts
 
 
 def _totals(blocks: Iterable[MemoryBlock]) -> Counter[tuple[tuple[int, ...], str]]:
@@ -84,18 +95,9 @@ def _groups(affinities: Iterable[Collection[int]]) -> set[tuple[int, ...]]:
     return set(group_of.values())
 
 
-def _release(held: Counter[tuple[int, str]], nodes: Iterable[int], resource: str, size: int) -> int:
+def _release(held: Counter[tuple[int, str]], nodes: Sequence[int], resource: str, size: int) -> int:
     """Returns how much was there to release."""
-    released = 0
-    for node in nodes:
-        part = min(size - released, held[node, resource])
+    parts = split_in_order(size, (held[node, resource] for node in nodes))
+    for node, part in zip(nodes, parts, strict=True):
         held[node, resource] -= part
-        released += part
-    return released
-
-
-def _take(held: Counter[tuple[int, str]], nodes: Iterable[int], resource: str, size: int, limits: Bytes) -> None:
-    for node in nodes:
-        part = min(size, max(0, limits.get((node, resource), 0) - held[node, resource]))
-        held[node, resource] += part
-        size -= part
+    return sum(parts)

@@ -1,6 +1,6 @@
 """Everything that one scan knows. NUMA nodes go by their kernel ids here; zones get their names later."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -133,6 +133,11 @@ class Snapshot:
     kubelet_just_started: bool = False
     last_listed: Mapping[str, Grants] = field(default_factory=dict)  # By UID: what earlier scans saw listed.
     last_resources: frozenset[str] = frozenset()  # The resources in the object's zones so far
+
+    @cached_property
+    def unknown_uids(self) -> Set[str]:
+        """The pods in the state files that the API doesn't know. Only the kubelet can say if they still run."""
+        return self.ledgers.pods.keys() - {pod.uid for pod in self.pods}
 
 
 def join_grants(first: Grants, second: Grants) -> Grants:

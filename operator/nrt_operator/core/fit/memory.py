@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nrt_operator.core.fit.alignment import Hint, suits
 from nrt_operator.core.fit.masks import Mask, all_zones, every_mask, fewest_zones, sum_in, zones_in
 from nrt_operator.core.fit.outcomes import NOT_ALLOCATED, RefusedError, Shortage, UndecidedError
+from nrt_operator.core.memory import split_in_order
 
 GROUP_RULE = "a zone serves either memory of its own or that of one group of zones, never both"
 
@@ -22,12 +23,9 @@ class Bank(NamedTuple):
         return dict(self.reusable).get(mask, 0)
 
     def take(self, size: int, mask: Mask, for_init: bool) -> "Bank":
-        spare, free = self.reusable_in(mask), list(self.free)
-        rest = max(0, size - spare)
-        for zone in zones_in(mask):
-            part = min(rest, free[zone])
-            free[zone] -= part
-            rest -= part
+        spare = self.reusable_in(mask)
+        parts = split_in_order(max(0, size - spare), (each * (mask >> zone & 1) for zone, each in enumerate(self.free)))
+        free = (each - part for each, part in zip(self.free, parts, strict=True))
         reusable = dict(self.reusable) | {mask: max(spare, size) if for_init else max(0, spare - size)}
         return Bank(
             self.resource, self.allocatable, tuple(free), frozenset(each for each in reusable.items() if each[1])

@@ -17,7 +17,7 @@ from lab.program import Program
 from lab.proxy import Proxy
 from lab.services import SOCKET_ONLY
 from lab.tools import NRT
-from lab.topology import TOPOLOGY
+from lab.topology import PATIENCE, TOPOLOGY
 from lab.waiting import wait
 from nrt_operator.core.cpuset import parse_cpu_list
 
@@ -120,21 +120,26 @@ def test_watch_tells_of_an_object_that_was_deleted_between_two_watches(cluster, 
 
 @pytest.mark.cluster(kubelet={"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}})
 def test_explain_gives_the_likely_cause_of_a_refusal(cluster, agent, topology):
-    def refused(name, *containers, **spec):
+    def refused(name, cause, *containers, **spec):
+        def explained():
+            refusal = items(cluster, "explain", name, code=(0, 1))[0]["refused"]
+            print(name, refusal["cause"])
+            return cause in refusal["cause"] and refusal
+
         create(cluster, manifest(name, *containers, **spec))
         settle(cluster, name, "Failed")
-        return items(cluster, "explain", name, code=(0, 1))[0]["refused"]
+        # For a moment, the object may still count what the pod's first containers got before it was refused.
+        return wait(f"the cause {cause!r}", explained, PATIENCE, every=0.5)
 
     agent.start()
-    assert "whole cores" in refused("odd", container("app", 3))["cause"]
+    refused("odd", "whole cores", container("app", 3))
     sidecars = [container(name, 10) | {"restartPolicy": "Always"} for name in ("one", "two")]
-    assert "passes this pod" in refused("sidecars", container("app", 10), initContainers=sidecars)["cause"]
-    wide = refused("wide", container("app", 18))
+    refused("sidecars", "passes this pod", container("app", 10), initContainers=sidecars)
+    wide = refused("wide", "rejects this node too", container("app", 18))
     assert (wide["reason"], wide["figures"]["cpu"]["schedulerFree"]) == ("TopologyAffinityError", 31000)
-    assert "rejects this node too" in wide["cause"]
 
     run(cluster, manifest("shared", container("app", "30500m")))
-    assert "no room either" in refused("late", container("app", "1500m"))["cause"]
+    refused("late", "no room either", container("app", "1500m"))
     delete(cluster, "shared")
     topology.expect("cpu", [15, 16])
     text = prose(cluster, "explain", "late")

@@ -23,9 +23,10 @@ class Bank(NamedTuple):
         return dict(self.reusable).get(mask, 0)
 
     def take(self, size: int, mask: Mask, for_init: bool) -> "Bank":
-        spare = self.reusable_in(mask)
-        parts = split_in_order(max(0, size - spare), (each * (mask >> zone & 1) for zone, each in enumerate(self.free)))
-        free = (each - part for each, part in zip(self.free, parts, strict=True))
+        spare, zones, free = self.reusable_in(mask), zones_in(mask), list(self.free)
+        parts = split_in_order(max(0, size - spare), (free[zone] for zone in zones))
+        for zone, part in zip(zones, parts, strict=True):
+            free[zone] -= part
         reusable = dict(self.reusable) | {mask: max(spare, size) if for_init else max(0, spare - size)}
         return Bank(
             self.resource, self.allocatable, tuple(free), frozenset(each for each in reusable.items() if each[1])

@@ -38,7 +38,7 @@ test-versions: $(VENV) ## Run the accounting tests on each minor version of Kube
 walk: STEPS ?= 100
 walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9
 walk: $(VENV) ## Walk at random against the kubelet's ledger, for STEPS steps from each of SEEDS
-	WALK_STEPS=$(STEPS) WALK_SEEDS="$(SEEDS)" $(BIN)/pytest $(PARALLEL) tests/cluster/test_walk.py
+	WALK_STEPS=$(STEPS) WALK_SEEDS="$(SEEDS)" $(BIN)/pytest $(PARALLEL) tests/cluster/agent/test_walk.py
 
 bench: BENCHES ?= updater growth cluster_scale api_cost
 bench: $(VENV) ## Run the BENCHES, on an idle machine. PEER is another updater's command, to run beside ours.

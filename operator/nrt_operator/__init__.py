@@ -1,3 +1,12 @@
-"""Tells topology-aware schedulers what is free in each NUMA zone of each node."""
+"""Tells topology-aware schedulers what is free in each NUMA zone of each node.
+
+`nrt_operator.api` is the supported Python interface. Every other module is internal.
+"""
+
+import sys
+
+from nrt_operator.released import FormerModules
 
 __version__ = "0.1.0"
+
+sys.meta_path.append(FormerModules())

@@ -11,7 +11,7 @@ from lab import tools
 from lab.chart import CHART
 from lab.control_plane import CRD_FILE
 from nrt_operator.agent.settings import AgentSettings
-from nrt_operator.core import names
+from nrt_operator.core.values import names
 from nrt_operator.service.settings import load_settings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the lab installs Helm only on Linux")

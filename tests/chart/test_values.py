@@ -11,7 +11,7 @@ from lab.tools import REPOSITORY
 from nrt_operator import __version__
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.controller.settings import ControllerSettings
-from nrt_operator.core.errors import ParseError
+from nrt_operator.core.values.errors import ParseError
 from nrt_operator.service.settings import declared
 
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())

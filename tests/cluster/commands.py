@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from lab.pods import manifest
 from nrt_operator.cli.main import main
-from nrt_operator.core.names import AGENT_POD_SELECTOR
+from nrt_operator.core.values.names import AGENT_POD_SELECTOR
 
 
 def nrt(cluster, *words, stdin=None, code=0):

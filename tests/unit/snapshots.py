@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from nrt_operator.core.accounting import account
-from nrt_operator.core.cpuset import parse_cpu_list
-from nrt_operator.core.model import (
+from nrt_operator.core.accounting.figures import account
+from nrt_operator.core.accounting.pods import Container, Pod
+from nrt_operator.core.accounting.snapshot import (
     Device,
     Grant,
     KubeletConfig,
@@ -18,7 +18,7 @@ from nrt_operator.core.model import (
     NumaNode,
     Snapshot,
 )
-from nrt_operator.core.pods import Container, Pod
+from nrt_operator.core.values.cpuset import parse_cpu_list
 
 GPU = "example.com/gpu"
 

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from nrt_operator.agent.triggers import Triggers
-from nrt_operator.core.errors import InotifyError
+from nrt_operator.core.values.errors import InotifyError
 from nrt_operator.service.health import Health
 from nrt_operator.sources.file_events import FileEvents
 from nrt_operator.sources.kubelet_state import KubeletState

@@ -6,8 +6,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from nrt_operator.core.accounting import Account, Figures
-from nrt_operator.core.names import zone_name
+from nrt_operator.core.accounting.figures import Account, Figures
+from nrt_operator.core.values.names import zone_name
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 

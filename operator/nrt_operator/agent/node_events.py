@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 
-from nrt_operator.core.errors import ApiError, NrtError
-from nrt_operator.core.names import AGENT_FIELD_MANAGER
+from nrt_operator.core.values.errors import ApiError, NrtError
+from nrt_operator.core.values.names import AGENT_FIELD_MANAGER
+from nrt_operator.kube.client import ApiServer
 from nrt_operator.service.health import Health
-from nrt_operator.sources.apiserver import ApiServer
 
 REPEAT_SECONDS = 1800.0  # Events last an hour by default.
 RETRY_SECONDS = 60.0

@@ -4,13 +4,13 @@ import json
 import logging
 from typing import NamedTuple
 
-from nrt_operator.agent.budget import Budget
 from nrt_operator.agent.metrics import Metrics
+from nrt_operator.agent.rate_limiter import RateLimiter
 from nrt_operator.agent.rivalry import Rivalry
-from nrt_operator.core.document import Document
-from nrt_operator.core.names import AGENT_FIELD_MANAGER, FREE_CPUS_ANNOTATION, TOPOLOGIES_PATH
-from nrt_operator.core.ownership import last_other_manager, owned_part, takeover_patch
-from nrt_operator.sources.apiserver import APPLY, MERGE_PATCH, ApiServer
+from nrt_operator.core.topology.document import Document
+from nrt_operator.core.topology.ownership import last_other_manager, owned_part, takeover_patch
+from nrt_operator.core.values.names import AGENT_FIELD_MANAGER, FREE_CPUS_ANNOTATION, TOPOLOGIES_PATH
+from nrt_operator.kube.client import APPLY, MERGE_PATCH, ApiServer
 
 # To warn of repeated keys, the API server would parse the body a second time. It checks the schema either way.
 _WRITE_OPTIONS = f"fieldManager={AGENT_FIELD_MANAGER}&fieldValidation=Ignore"
@@ -26,7 +26,7 @@ class _Agreed(NamedTuple):
 
 
 class Publisher:
-    def __init__(self, api: ApiServer, budget: Budget, metrics: Metrics, *, dry_run: bool) -> None:
+    def __init__(self, api: ApiServer, budget: RateLimiter, metrics: Metrics, *, dry_run: bool) -> None:
         self.rivalry = Rivalry()
         self._api, self._budget, self._metrics, self._dry_run = api, budget, metrics, dry_run
         self._current: Document | None = None

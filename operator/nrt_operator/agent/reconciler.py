@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nrt_operator.agent.budget import Budget
-from nrt_operator.agent.cluster_view import ClusterView
+from nrt_operator.agent.api_view import ApiView
 from nrt_operator.agent.file_triggers import FileTriggers
 from nrt_operator.agent.metrics import Metrics
 from nrt_operator.agent.publisher import Publisher
+from nrt_operator.agent.rate_limiter import RateLimiter
 from nrt_operator.agent.scanner import Scan, Scanner
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.triggers import Triggers
-from nrt_operator.core.errors import ApiError, NrtError
+from nrt_operator.core.values.errors import ApiError, NrtError
+from nrt_operator.kube.backoff import Backoff
+from nrt_operator.kube.client import ApiBackoff
 from nrt_operator.service.health import Health
-from nrt_operator.sources.apiserver import ApiBackoff
-from nrt_operator.sources.backoff import Backoff
 
 KUBELET_SCANS_PER_SECOND = 12  # Two calls each, out of the 100 a second and 10 at once that all its clients share
 CONFIRM_SECONDS = 0.25  # A scan that didn't ask the kubelet is followed by one that does.
@@ -30,16 +30,16 @@ class Reconciler:
     settings: AgentSettings
     triggers: Triggers
     files: FileTriggers
-    view: ClusterView
+    view: ApiView
     scanner: Scanner
     publisher: Publisher
-    write_budget: Budget
+    write_budget: RateLimiter
     health: Health
     metrics: Metrics
     on_write: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self._kubelet_budget = Budget(KUBELET_SCANS_PER_SECOND)
+        self._kubelet_budget = RateLimiter(KUBELET_SCANS_PER_SECOND)
         self._scan_retries = Backoff(first=0.05, longest=2)
         self._follow_ups = Backoff(first=0.02, longest=self.settings.sleep_interval or 60)
         self._write_retries = ApiBackoff()

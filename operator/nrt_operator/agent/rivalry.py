@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from nrt_operator.core.errors import RivalError
+from nrt_operator.core.values.errors import RivalError
 
 EDITS = 3
 WINDOW_SECONDS = 600.0

@@ -5,23 +5,23 @@ import logging
 from contextlib import aclosing
 
 from nrt_operator import __version__
-from nrt_operator.agent.budget import Budget
-from nrt_operator.agent.cluster_view import ClusterView
+from nrt_operator.agent.api_view import ApiView
 from nrt_operator.agent.file_triggers import FileTriggers
 from nrt_operator.agent.metrics import Metrics
 from nrt_operator.agent.node_events import NodeEvents
 from nrt_operator.agent.publisher import Publisher
+from nrt_operator.agent.rate_limiter import RateLimiter
 from nrt_operator.agent.reconciler import Reconciler
 from nrt_operator.agent.scanner import Scanner
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.triggers import Triggers
-from nrt_operator.core.document import Document
-from nrt_operator.core.errors import NrtError
+from nrt_operator.core.topology.document import Document
+from nrt_operator.core.values.errors import NrtError
+from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.kopf_runner import Watches
+from nrt_operator.kube.login import log_in
 from nrt_operator.service.health import Health
 from nrt_operator.service.lifecycle import run_service
-from nrt_operator.sources.apiserver import ApiServer
-from nrt_operator.sources.login import log_in
-from nrt_operator.sources.watches import Watches
 
 ONESHOT_SECONDS = 30
 
@@ -35,7 +35,7 @@ async def run_agent(settings: AgentSettings) -> None:
         logger.warning("setting ignored, because hiding pods would overstate what is free", extra={"setting": key})
 
     async with aclosing(ApiServer(login)) as api:
-        health, triggers, budget = Health(), Triggers(), Budget(settings.max_writes_per_second)
+        health, triggers, budget = Health(), Triggers(), RateLimiter(settings.max_writes_per_second)
         metrics, scanner = Metrics(health.registry), Scanner(settings, login)
         publisher = Publisher(api, budget, metrics, dry_run=settings.no_publish)
 
@@ -43,7 +43,7 @@ async def run_agent(settings: AgentSettings) -> None:
             if publisher.observe(current):
                 triggers.fire(ask_kubelet=False)
 
-        view = ClusterView(settings, triggers, on_object)
+        view = ApiView(settings, triggers, on_object)
         watches = Watches(login, view.mirrors, lambda error: health.report("watch", error))
         files = FileTriggers(scanner.state, settings.socket, triggers, health)
         reconciler = Reconciler(

@@ -2,14 +2,14 @@
 
 from contextlib import aclosing
 
+from nrt_operator.agent.own_node import missing_node, parse_node
 from nrt_operator.agent.scanner import Scan, Scanner
 from nrt_operator.agent.settings import AgentSettings
-from nrt_operator.core.errors import ApiError
-from nrt_operator.core.names import TOPOLOGIES_PATH
-from nrt_operator.core.pods import parse_pod
-from nrt_operator.sources.apiserver import ApiServer, Body
-from nrt_operator.sources.login import log_in
-from nrt_operator.sources.nodes import missing_node, parse_node
+from nrt_operator.core.accounting.pods import parse_pod
+from nrt_operator.core.values.errors import ApiError
+from nrt_operator.core.values.names import TOPOLOGIES_PATH
+from nrt_operator.kube.client import ApiServer, Body
+from nrt_operator.kube.login import log_in
 from nrt_operator.sources.podresources import kubelet_start_time
 
 

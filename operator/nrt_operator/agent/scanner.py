@@ -4,17 +4,17 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from nrt_operator.agent.config_finder import Found, choose_config, find_config
+from nrt_operator.agent.running_config import ConfigReading, choose_config, find_config
 from nrt_operator.agent.settings import AgentSettings
-from nrt_operator.core.accounting import Account
-from nrt_operator.core.document import Document, describe, published_config, published_resources
-from nrt_operator.core.errors import KubeletConfigError, KubeletStartingError, StateFileError
-from nrt_operator.core.holdings import remember_listed
-from nrt_operator.core.managers import find_managers
-from nrt_operator.core.model import Grants, Machine, Node, Snapshot
-from nrt_operator.core.pods import Pod
+from nrt_operator.core.accounting.figures import Account
+from nrt_operator.core.accounting.holdings import remember_listed
+from nrt_operator.core.accounting.managers import find_managers
+from nrt_operator.core.accounting.pods import Pod
+from nrt_operator.core.accounting.snapshot import Grants, Machine, Node, Snapshot
+from nrt_operator.core.topology.document import Document, describe, published_config, published_resources
+from nrt_operator.core.values.errors import KubeletConfigError, KubeletStartingError, StateFileError
+from nrt_operator.kube.login import Login
 from nrt_operator.sources.kubelet_state import KubeletState
-from nrt_operator.sources.login import Login
 from nrt_operator.sources.podresources import ask_kubelet, kubelet_start_time
 from nrt_operator.sources.sysfs import read_machine
 
@@ -48,7 +48,7 @@ class Scanner:
         self._kubelet_started = 0.0
         self._machine: Machine | None = None
         self._machine_read = 0.0
-        self._found: Found | None = None
+        self._found: ConfigReading | None = None
         self._config_read = 0.0
         self._config_provisional = False
 
@@ -111,7 +111,7 @@ class Scanner:
             self._machine, self._machine_read = read_machine(self._settings.sysfs_root), time.monotonic()
         return self._machine
 
-    async def _find_config(self, node: Node, just_started: bool) -> Found:
+    async def _find_config(self, node: Node, just_started: bool) -> ConfigReading:
         """Read once for each start of the kubelet, whose socket can open a moment before /configz does."""
         found = self._found
         if found is None or (found.failures and self._config_provisional and not just_started):

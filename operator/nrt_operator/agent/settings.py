@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from nrt_operator.core import shape
-from nrt_operator.core.document import Options
-from nrt_operator.core.errors import ParseError, SettingError, quote
-from nrt_operator.core.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES, METHODS
-from nrt_operator.core.model import TOPOLOGY_POLICIES, TOPOLOGY_SCOPES
+from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, TOPOLOGY_SCOPES
+from nrt_operator.core.topology.document import Options
+from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES, METHODS
+from nrt_operator.core.values import shape
+from nrt_operator.core.values.errors import ParseError, SettingError, quote
 from nrt_operator.service.settings import PATH, SWITCH, TEXT, Kind, ServiceSettings, choice, duration, number, setting
 
 KUBELET_DIR = Path("/var/lib/kubelet")

@@ -6,7 +6,7 @@ import click
 
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.cli.setting_flags import SettingsCommand
-from nrt_operator.service.lean_imports import lean_imports
+from nrt_operator.kube.lean_imports import lean_imports
 from nrt_operator.service.logs import configure_logs
 
 

@@ -10,7 +10,7 @@ from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import Line, Row, Screen, Styled, usage_bar
 from nrt_operator.core.cluster.allocations import FIGURES, LEVELS, Group, group_entries, list_entries
 from nrt_operator.core.cluster.wording import format_amount, unit_of
-from nrt_operator.sources.inventory import Inventory
+from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = (*LEVELS, "unit", *FIGURES)
 

@@ -8,8 +8,8 @@ import click
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.cli.live_scan import AGENT_ONLY, scan_this_node
 from nrt_operator.cli.setting_flags import SettingsCommand
-from nrt_operator.core.capture import encode_capture
-from nrt_operator.core.errors import NrtError
+from nrt_operator.core.accounting.capture import encode_capture
+from nrt_operator.core.values.errors import NrtError
 
 
 @click.command("capture", cls=SettingsCommand, settings=AgentSettings, hide=AGENT_ONLY)

@@ -8,11 +8,11 @@ import click
 from click.shell_completion import ShellComplete
 
 from nrt_operator.cli.main import main
-from nrt_operator.core.errors import NrtError
-from nrt_operator.core.names import TOPOLOGIES_PATH
-from nrt_operator.sources.inventory import pods_path
-from nrt_operator.sources.login import log_in
-from nrt_operator.sources.rest import Rest
+from nrt_operator.core.values.errors import NrtError
+from nrt_operator.core.values.names import TOPOLOGIES_PATH
+from nrt_operator.kube.blocking_client import BlockingClient
+from nrt_operator.kube.inventory import pods_path
+from nrt_operator.kube.login import log_in
 
 # The last line of an answer to kubectl says whether the shell should offer file names.
 _FILES, _NO_FILES = ":0", ":4"
@@ -42,7 +42,10 @@ def complete_for_kubectl() -> None:
 
 def _names(ctx: click.Context, start: str, path_in: Callable[[str], str]) -> list[str]:
     """`path_in` is given the default namespace. A prompt is no place for an error message."""
-    with suppress(NrtError), closing(Rest(log_in(ctx.params.get("kubeconfig"), ctx.params.get("context")))) as rest:
+    with (
+        suppress(NrtError),
+        closing(BlockingClient(log_in(ctx.params.get("kubeconfig"), ctx.params.get("context")))) as rest,
+    ):
         found = (each["metadata"]["name"] for each in rest.items(path_in(rest.login.namespace), metadata_only=True))
         return [name for name in found if name.startswith(start)]
     return []

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from nrt_operator.cli.formats import FOR_PEOPLE, FOR_PROGRAMS
-from nrt_operator.sources.inventory import Inventory
-from nrt_operator.sources.login import log_in
-from nrt_operator.sources.rest import Progress, Rest
+from nrt_operator.kube.blocking_client import BlockingClient, Progress
+from nrt_operator.kube.inventory import Inventory
+from nrt_operator.kube.login import log_in
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(FOR_PEOPLE + FOR_PROGRAMS), default="table", help="The format of the answer."
@@ -26,7 +26,7 @@ def with_inventory(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
     @functools.wraps(command)
     def connected(selector: str | None, kubeconfig: str | None, context: str | None, **arguments: Any) -> None:
-        with _progress() as progress, closing(Rest(log_in(kubeconfig, context), progress)) as rest:
+        with _progress() as progress, closing(BlockingClient(log_in(kubeconfig, context), progress)) as rest:
             command(Inventory(rest, selector), **arguments)
 
     return connected

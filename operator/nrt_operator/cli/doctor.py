@@ -11,9 +11,9 @@ from nrt_operator.cli.connection import output_option, with_inventory
 from nrt_operator.cli.terminal import Screen, Styled
 from nrt_operator.core.cluster.findings import CHECKS, FLEETING, Finding, Scheduler, examine_node
 from nrt_operator.core.cluster.wording import count, some
-from nrt_operator.core.errors import ApiError
-from nrt_operator.core.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES
-from nrt_operator.sources.inventory import Inventory
+from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES
+from nrt_operator.core.values.errors import ApiError
+from nrt_operator.kube.inventory import Inventory
 
 SECOND_LOOK_SECONDS = 1
 

@@ -10,8 +10,8 @@ from nrt_operator.cli.connection import output_option, with_inventory
 from nrt_operator.cli.explanations import COLUMNS, csv_rows, record, show
 from nrt_operator.core.cluster.manifests import Template, find_templates
 from nrt_operator.core.fit.explanation import explain
+from nrt_operator.kube.inventory import Inventory
 from nrt_operator.sources.files import MIB, load_documents, read_documents
-from nrt_operator.sources.inventory import Inventory
 
 MAX_MANIFEST_BYTES = 16 * MIB
 

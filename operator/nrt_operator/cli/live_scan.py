@@ -5,7 +5,7 @@ import asyncio
 import click
 
 from nrt_operator.agent.settings import AgentSettings
-from nrt_operator.core.model import Snapshot
+from nrt_operator.core.accounting.snapshot import Snapshot
 
 # The agent's settings that mean nothing to a single scan
 AGENT_ONLY = (

@@ -5,7 +5,7 @@ import importlib
 import click
 
 from nrt_operator import __version__
-from nrt_operator.core.errors import NrtError
+from nrt_operator.core.values.errors import NrtError
 
 # Each is the function `command` in the module of that name.
 COMMANDS = ("zones", "holders", "allocations", "explain", "doctor", "prune", "scan", "capture", "agent", "controller")

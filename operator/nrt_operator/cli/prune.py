@@ -4,7 +4,7 @@ import click
 
 from nrt_operator.cli.connection import with_inventory
 from nrt_operator.cli.terminal import Screen
-from nrt_operator.sources.inventory import Inventory
+from nrt_operator.kube.inventory import Inventory
 
 
 @click.command("prune")

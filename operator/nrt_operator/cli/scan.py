@@ -10,10 +10,10 @@ import yaml
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.cli.live_scan import AGENT_ONLY, scan_this_node
 from nrt_operator.cli.setting_flags import SettingsCommand
-from nrt_operator.core.capture import decode_capture
-from nrt_operator.core.document import Document, describe, describe_hardware
-from nrt_operator.core.errors import ParseError
-from nrt_operator.core.model import Node, Snapshot
+from nrt_operator.core.accounting.capture import decode_capture
+from nrt_operator.core.accounting.snapshot import Node, Snapshot
+from nrt_operator.core.topology.document import Document, describe, describe_hardware
+from nrt_operator.core.values.errors import ParseError
 from nrt_operator.sources.files import MIB, read_mapping
 from nrt_operator.sources.sysfs import read_machine
 

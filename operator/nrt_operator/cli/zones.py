@@ -10,11 +10,11 @@ from nrt_operator.cli import completion, formats
 from nrt_operator.cli.connection import output_option, with_inventory
 from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import Row, Screen, Styled, usage_bar
-from nrt_operator.core import names
-from nrt_operator.core.accounting import Figures
+from nrt_operator.core.accounting.figures import Figures
 from nrt_operator.core.cluster.topology import Topology, Zone, held
 from nrt_operator.core.cluster.wording import format_amount, unit_of
-from nrt_operator.sources.inventory import Inventory
+from nrt_operator.core.values import names
+from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = ("node", "zone", "resource", "unit", "capacity", "allocatable", "held", "available")
 

@@ -6,11 +6,11 @@ from contextlib import aclosing
 from nrt_operator import __version__
 from nrt_operator.controller.settings import ControllerSettings
 from nrt_operator.controller.waker import Waker
+from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.kopf_runner import Watches
+from nrt_operator.kube.login import log_in
 from nrt_operator.service.health import Health
 from nrt_operator.service.lifecycle import run_service
-from nrt_operator.sources.apiserver import ApiServer
-from nrt_operator.sources.login import log_in
-from nrt_operator.sources.watches import Watches
 
 logger = logging.getLogger(__name__)
 

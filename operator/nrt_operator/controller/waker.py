@@ -14,11 +14,11 @@ from prometheus_client import Counter, Gauge
 
 from nrt_operator.controller.schedule import Schedule
 from nrt_operator.controller.waiting import waits_on_topology
-from nrt_operator.core import names
-from nrt_operator.core.errors import ApiError
+from nrt_operator.core.values import names
+from nrt_operator.core.values.errors import ApiError
+from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body
+from nrt_operator.kube.watch_cache import WatchCache
 from nrt_operator.service.health import Health
-from nrt_operator.sources.apiserver import MERGE_PATCH, ApiServer, Body
-from nrt_operator.sources.mirror import Mirror
 
 STUCK_SECONDS = 120.0
 
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 class Waker:
     def __init__(self, api: ApiServer, health: Health, period: float) -> None:
-        self.pods = Mirror("v1", "pods", "spec.nodeName=,status.phase=Pending", waits_on_topology, self._on_pod)
+        self.pods = WatchCache("v1", "pods", "spec.nodeName=,status.phase=Pending", waits_on_topology, self._on_pod)
         self._api, self._health = api, health
         self._schedule = Schedule(period)
         self._changed = asyncio.Event()

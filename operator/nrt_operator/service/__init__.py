@@ -1,1 +1,1 @@
-"""What the agent and the controller share as long-running processes: settings, logs and health."""
+"""What the operators share as long-running processes: settings, logs, health and shutdown."""

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import generate_latest
 
-from nrt_operator.core.errors import SettingError
+from nrt_operator.core.values.errors import SettingError
 from nrt_operator.service.health import Health
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
-from nrt_operator.core.errors import NrtError
+from nrt_operator.core.values.errors import NrtError
 
 logger = logging.getLogger(__name__)
 

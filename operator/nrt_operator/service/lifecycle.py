@@ -5,9 +5,9 @@ import signal
 from collections.abc import Coroutine, Sequence
 from typing import Any
 
+from nrt_operator.kube.kopf_runner import Watches
 from nrt_operator.service.endpoints import serve_endpoints
 from nrt_operator.service.health import Health
-from nrt_operator.sources.watches import Watches
 
 
 async def run_service(health: Health, port: int, watches: Watches, loops: Sequence[Coroutine[Any, Any, None]]) -> None:

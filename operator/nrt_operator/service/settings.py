@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nrt_operator.core.duration import parse_duration
-from nrt_operator.core.errors import ParseError, SettingError, quote
+from nrt_operator.core.values.duration import parse_duration
+from nrt_operator.core.values.errors import ParseError, SettingError, quote
 from nrt_operator.sources.files import read_mapping
 
 

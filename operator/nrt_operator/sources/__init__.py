@@ -1,1 +1,1 @@
-"""One module for each thing that is read: the kubelet, sysfs, files and the API server."""
+"""One module for each thing that is read on a node: the kubelet, its files and sysfs."""

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import yaml
 
-from nrt_operator.core.errors import ParseError, quote
-from nrt_operator.core.quantity import format_bytes
+from nrt_operator.core.values.errors import ParseError, quote
+from nrt_operator.core.values.quantity import format_bytes
 
 MIB = 2**20
 

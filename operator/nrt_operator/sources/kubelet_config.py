@@ -7,9 +7,9 @@ from typing import Any
 
 import aiohttp
 
-from nrt_operator.core.errors import KubeletConfigError, ParseError, quote
-from nrt_operator.core.model import TOPOLOGY_POLICIES, TOPOLOGY_SCOPES, KubeletConfig
-from nrt_operator.core.shape import decode_json, fields, integer_key, mapping
+from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, TOPOLOGY_SCOPES, KubeletConfig
+from nrt_operator.core.values.errors import KubeletConfigError, ParseError, quote
+from nrt_operator.core.values.shape import decode_json, fields, integer_key, mapping
 from nrt_operator.sources.files import read_mapping
 
 TIMEOUT = 2.0

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from nrt_operator.core.cpuset import parse_cpu_list
-from nrt_operator.core.errors import ParseError, quote
-from nrt_operator.core.memo import Memo
-from nrt_operator.core.model import Device, Grant, Grants, Ledger, Ledgers, MemoryBlock, MemoryLedger
-from nrt_operator.core.shape import decode_json, fields, integer, integer_key, mapping, sequence, text
+from nrt_operator.core.accounting.pod_cache import PodCache
+from nrt_operator.core.accounting.snapshot import Device, Grant, Grants, Ledger, Ledgers, MemoryBlock, MemoryLedger
+from nrt_operator.core.values.cpuset import parse_cpu_list
+from nrt_operator.core.values.errors import ParseError, quote
+from nrt_operator.core.values.shape import decode_json, fields, integer, integer_key, mapping, sequence, text
 from nrt_operator.sources.files import MIB, read_bytes
 
 CPU_STATE = "cpu_manager_state"
@@ -118,17 +118,17 @@ def _is_static(policy: object) -> bool:
     return name == "static"
 
 
-def _by_pod(state: Mapping[str, Any], parse: Memo[object, Grants]) -> dict[str, Grants]:
+def _by_pod(state: Mapping[str, Any], parse: PodCache[object, Grants]) -> dict[str, Grants]:
     entries = mapping(state.get("entries"))
     return dict(zip(entries, parse.map((uid, (containers,)) for uid, containers in entries.items()), strict=True))
 
 
-@Memo
+@PodCache
 def _cpu_grants(containers: object) -> Grants:
     return {name: Grant(cpus=parse_cpu_list(text(cpus))) for name, cpus in mapping(containers).items()}
 
 
-@Memo
+@PodCache
 def _memory_grants(containers: object) -> Grants:
     return {name: Grant(memory=_blocks(blocks)) for name, blocks in mapping(containers).items()}
 

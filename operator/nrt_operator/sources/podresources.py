@@ -9,9 +9,9 @@ from typing import NamedTuple
 import grpc
 from google.protobuf.message import DecodeError
 
-from nrt_operator.core.errors import KubeletError
-from nrt_operator.core.model import POD_LEVEL, Device, Grant, ListedPod, MemoryBlock
-from nrt_operator.core.quantity import format_bytes
+from nrt_operator.core.accounting.snapshot import POD_LEVEL, Device, Grant, ListedPod, MemoryBlock
+from nrt_operator.core.values.errors import KubeletError
+from nrt_operator.core.values.quantity import format_bytes
 from nrt_operator.sources import podresources_pb2 as wire
 
 MAX_REPLY_BYTES = 64 * 2**20

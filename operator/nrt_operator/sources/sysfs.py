@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from nrt_operator.core.cpuset import parse_cpu_list, parse_cpu_mask
-from nrt_operator.core.errors import ParseError, SysfsError, quote
-from nrt_operator.core.model import Machine, NumaNode
-from nrt_operator.core.names import HUGEPAGES_PREFIX, MEMORY
-from nrt_operator.core.quantity import format_bytes
+from nrt_operator.core.accounting.snapshot import Machine, NumaNode
+from nrt_operator.core.values.cpuset import parse_cpu_list, parse_cpu_mask
+from nrt_operator.core.values.errors import ParseError, SysfsError, quote
+from nrt_operator.core.values.names import HUGEPAGES_PREFIX, MEMORY
+from nrt_operator.core.values.quantity import format_bytes
 
 # The kernel's own values for a machine whose firmware gives no distances
 LOCAL_DISTANCE, REMOTE_DISTANCE = 10, 20

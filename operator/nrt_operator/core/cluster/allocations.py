@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from nrt_operator.core.accounting.pods import PodName
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import Amounts
 from nrt_operator.core.cluster.wording import resource_order
-from nrt_operator.core.pods import PodName
 
 LEVELS = ("resource", "node", "namespace", "pod")
 FIGURES = ("requested", "limit", "used", "allocatable", "free")

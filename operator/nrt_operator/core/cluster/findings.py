@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from nrt_operator.core import names
+from nrt_operator.core.accounting.pods import Pod
+from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.cluster.agents import AgentPod
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import RESERVED, find_occupancy
 from nrt_operator.core.cluster.requests import exclusive_requests, peak, total
 from nrt_operator.core.cluster.topology import Topology, held
 from nrt_operator.core.cluster.wording import format_amount, some
-from nrt_operator.core.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES, METHODS, fingerprint, hashed_pods
-from nrt_operator.core.model import SINGLE_NUMA_NODE
-from nrt_operator.core.pods import Pod
+from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES, METHODS, fingerprint, hashed_pods
+from nrt_operator.core.values import names
 
 CHECKS = ("agent", "object", "rival", "zones", "fingerprint", "estimated", "policy", "managers", "held")
 # The object follows the pods by a few milliseconds, so one look can catch these between two writes.

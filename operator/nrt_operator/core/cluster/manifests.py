@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from nrt_operator.core.accounting.pods import parse_pod
 from nrt_operator.core.cluster.requests import peak
-from nrt_operator.core.errors import ParseError, quote
-from nrt_operator.core.names import CPU, MEMORY, is_device, is_memory
-from nrt_operator.core.pods import parse_pod
-from nrt_operator.core.quantity import parse_amounts, parse_quantity
+from nrt_operator.core.values.errors import ParseError, quote
+from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
+from nrt_operator.core.values.quantity import parse_amounts, parse_quantity
 
 _POD_FIELDS = ("containers", "initContainers", "overhead", "resources", "runtimeClassName")
 _CONTAINER_FIELDS = ("name", "resources", "restartPolicy")

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from nrt_operator.core.cluster.requests import Amounts, CountedPod, total
-from nrt_operator.core.quantity import parse_amounts
+from nrt_operator.core.values.quantity import parse_amounts
 
 
 @dataclass(frozen=True)

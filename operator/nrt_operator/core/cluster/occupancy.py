@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from nrt_operator.core import names
+from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.cluster.topology import Topology
-from nrt_operator.core.errors import ParseError
-from nrt_operator.core.holders import Holder, Holders, decode_holders
-from nrt_operator.core.pods import Pod
-from nrt_operator.core.quantity import MILLI
+from nrt_operator.core.topology.holders import Holder, Holders, decode_holders
+from nrt_operator.core.values import names
+from nrt_operator.core.values.errors import ParseError
+from nrt_operator.core.values.quantity import MILLI
 
 Zones = tuple[str, ...]  # Several for memory in a group, and none for what has no topology.
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nrt_operator.core.names import CPU, is_device, is_memory
-from nrt_operator.core.pods import Container, ContainerKind, Pod, parse_pod
-from nrt_operator.core.quantity import parse_amounts
+from nrt_operator.core.accounting.pods import Container, ContainerKind, Pod, parse_pod
+from nrt_operator.core.values.names import CPU, is_device, is_memory
+from nrt_operator.core.values.quantity import parse_amounts
 
 Amounts = Mapping[str, int]
 _Body = Mapping[str, Any]

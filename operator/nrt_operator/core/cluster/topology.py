@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nrt_operator.core import names
-from nrt_operator.core.accounting import Figures
+from nrt_operator.core.accounting.figures import Figures
+from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, KubeletConfig
 from nrt_operator.core.cluster.wording import resource_order
-from nrt_operator.core.document import LEGACY_POLICIES, published_config
-from nrt_operator.core.model import TOPOLOGY_POLICIES, KubeletConfig
-from nrt_operator.core.quantity import parse_amount
+from nrt_operator.core.topology.document import LEGACY_POLICIES, published_config
+from nrt_operator.core.values import names
+from nrt_operator.core.values.quantity import parse_amount
 
 _ABSENT = Figures(0, 0, 0)
 _BY_LEGACY_NAME = {"None": "none"} | {legacy: policy for policy, legacy in LEGACY_POLICIES.items()}

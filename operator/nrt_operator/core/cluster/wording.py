@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from nrt_operator.core.names import CPU, is_memory
-from nrt_operator.core.quantity import MILLI
+from nrt_operator.core.values.names import CPU, is_memory
+from nrt_operator.core.values.quantity import MILLI
 
 
 def unit_of(resource: str) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.cluster.wording import count
 from nrt_operator.core.fit.masks import Mask, all_zones, every_mask, masks_of_width
 from nrt_operator.core.fit.outcomes import MISALIGNED, RefusedError, Shortage
-from nrt_operator.core.model import SINGLE_NUMA_NODE
 
 
 class Need(Protocol):

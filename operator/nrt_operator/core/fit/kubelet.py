@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from nrt_operator.core.accounting.pods import Pod
+from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import Amounts, exclusive_requests, peak
 from nrt_operator.core.cluster.topology import Topology, held
@@ -16,10 +18,8 @@ from nrt_operator.core.fit.masks import Mask, zones_in
 from nrt_operator.core.fit.memory import Bank, Memory, MemoryNeed
 from nrt_operator.core.fit.outcomes import PARTIAL_CORE, RefusedError, Shortage, UndecidedError
 from nrt_operator.core.fit.pools import Pool, PoolNeed
-from nrt_operator.core.model import SINGLE_NUMA_NODE
-from nrt_operator.core.names import CPU, MEMORY, is_device, is_memory
-from nrt_operator.core.pods import Pod
-from nrt_operator.core.quantity import MILLI
+from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
+from nrt_operator.core.values.quantity import MILLI
 
 MAX_OUTCOMES = 256
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from nrt_operator.core.accounting.memory import split_in_order
 from nrt_operator.core.fit.alignment import Hint, suits
 from nrt_operator.core.fit.masks import Mask, all_zones, every_mask, fewest_zones, sum_in, zones_in
 from nrt_operator.core.fit.outcomes import NOT_ALLOCATED, RefusedError, Shortage, UndecidedError
-from nrt_operator.core.memory import split_in_order
 
 GROUP_RULE = "a zone serves either memory of its own or that of one group of zones, never both"
 

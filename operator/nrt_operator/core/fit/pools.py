@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from nrt_operator.core.fit.masks import Mask, all_zones, fewest_zones, sum_in, zones_in
 from nrt_operator.core.fit.outcomes import NOT_ALLOCATED, RefusedError, Shortage
-from nrt_operator.core.names import CPU
-from nrt_operator.core.quantity import MILLI
+from nrt_operator.core.values.names import CPU
+from nrt_operator.core.values.quantity import MILLI
 
 Counts = tuple[int, ...]  # By zone
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.cluster.requests import PODS, CountedPod
 from nrt_operator.core.cluster.wording import resource_order
 from nrt_operator.core.fit.outcomes import MISALIGNED, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE
 from nrt_operator.core.fit.verdict import Verdict
-from nrt_operator.core.model import SINGLE_NUMA_NODE
 
 _OUT_OF_FIGURES = re.compile(r"resource: (\S+), requested: \d+, used: (\d{1,30}), capacity: (\d{1,30})")
 

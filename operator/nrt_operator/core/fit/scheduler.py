@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.cluster.requests import Amounts, CountedPod, largest, total
 from nrt_operator.core.cluster.topology import Topology
 from nrt_operator.core.cluster.wording import format_amount
-from nrt_operator.core.model import SINGLE_NUMA_NODE
-from nrt_operator.core.names import CPU, is_device, is_memory
-from nrt_operator.core.quantity import MILLI
+from nrt_operator.core.values.names import CPU, is_device, is_memory
+from nrt_operator.core.values.quantity import MILLI
 
 
 def filter_objection(counted: CountedPod, topology: Topology | None) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import RESERVED, find_occupancy
 from nrt_operator.core.cluster.requests import CountedPod, exclusive_requests
@@ -13,8 +14,7 @@ from nrt_operator.core.cluster.wording import format_amount, resource_order
 from nrt_operator.core.fit.kubelet import Admission, Placement, admit
 from nrt_operator.core.fit.outcomes import OUT_OF, RefusedError, Shortage, UndecidedError
 from nrt_operator.core.fit.scheduler import filter_objection
-from nrt_operator.core.names import CPU, MEMORY, is_device
-from nrt_operator.core.pods import Pod
+from nrt_operator.core.values.names import CPU, MEMORY, is_device
 
 Answer = Literal["yes", "no", "unknown"]
 

@@ -1,0 +1,85 @@
+"""Finds the kubelet's configuration, and judges whether to believe it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nrt_operator.agent.settings import AgentSettings
+from nrt_operator.core.accounting.managers import Managers
+from nrt_operator.core.accounting.snapshot import KubeletConfig, Node
+from nrt_operator.core.values.errors import ApiError, KubeletConfigError
+from nrt_operator.kube.login import Login, bearer_token, unverified_tls
+from nrt_operator.sources.kubelet_config import find_config_files, read_config_files, read_configz
+
+
+@dataclass(frozen=True)
+class ConfigReading:
+    config: KubeletConfig | None = None
+    file: Path | None = None  # None if it came from /configz, which is certain.
+    edited: bool = False  # The file has changed since the kubelet started.
+    failures: tuple[str, ...] = ()
+
+
+async def find_config(settings: AgentSettings, login: Login, node: Node, kubelet_started: float) -> ConfigReading:
+    uri, failures = settings.kubelet_config_uri, []
+    url = uri or (node.kubelet_url and f"{node.kubelet_url}/configz")
+    if url and url.startswith("https://"):
+        try:
+            tls = unverified_tls() if settings.kubelet_insecure_tls else login.tls
+            token_file = settings.api_auth_token_file
+            return ConfigReading(
+                await read_configz(url, tls, bearer_token(token_file) if token_file else login.authorization())
+            )
+        except (KubeletConfigError, ApiError) as error:
+            failures.append(str(error))
+    path = _config_path(settings)
+    if path or settings.kubelet_config_dir:
+        try:
+            files = find_config_files(path, settings.kubelet_config_dir)
+            stats = [file.stat() for file in files]
+            # A file that is mounted alone stays as it was when the node's is replaced, which unlinks it.
+            if any(each.st_nlink == 0 and each.st_ctime <= kubelet_started for each in stats):
+                raise KubeletConfigError(f"{files[0]} was replaced on the node (restart this pod to see the new one)")
+            edited = any(each.st_mtime > kubelet_started for each in stats)
+            return ConfigReading(read_config_files(files), files[0], edited, tuple(failures))
+        except (KubeletConfigError, OSError) as error:
+            failures.append(str(error))
+    return ConfigReading(failures=tuple(failures))
+
+
+def choose_config(
+    found: ConfigReading, settings: AgentSettings, managers: Managers, published: KubeletConfig | None
+) -> tuple[KubeletConfig | None, KubeletConfigError | None]:
+    """The config to publish. With no source to trust, that is the last published one, and an error."""
+    doubt = _doubt(found, managers, published)
+    config = published if doubt or not found.config else found.config
+    if settings.topology_manager_policy:
+        config = replace(config or KubeletConfig(), topology_policy=settings.topology_manager_policy)
+    if config and settings.topology_manager_scope:
+        config = replace(config, topology_scope=settings.topology_manager_scope)
+    if settings.topology_manager_policy or (found.config and not doubt):
+        return config, None
+    reasons = "; ".join([*found.failures, *filter(None, [doubt])])
+    return config, KubeletConfigError(
+        f"the kubelet's topology policy is not known: {reasons or 'it has no address and no config file'}; "
+        "set --topology-manager-policy and --topology-manager-scope, or --kubelet-config-file"
+    )
+
+
+def _config_path(settings: AgentSettings) -> Path | None:
+    if uri := settings.kubelet_config_uri:
+        return Path(uri.removeprefix("file://")) if uri.startswith("file://") else None
+    return settings.kubelet_config_file or (settings.kubelet_state_dir and settings.kubelet_state_dir / "config.yaml")
+
+
+def _doubt(found: ConfigReading, managers: Managers, published: KubeletConfig | None) -> str | None:
+    if not (found.config and found.file):
+        return None
+    if not managers.agree_with(found.config):
+        return f"{found.file} contradicts the CPU or memory policy that the kubelet runs, so flags must override it"
+    if found.edited and published and _topology(published) != _topology(found.config):
+        return f"{found.file} was edited after the kubelet started"
+    return None
+
+
+def _topology(config: KubeletConfig) -> tuple[str, str]:
+    return config.topology_policy, config.topology_scope

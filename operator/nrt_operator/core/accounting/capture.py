@@ -1,0 +1,225 @@
+"""The capture format: a snapshot as JSON.
+
+A snapshot has no field for a pod's environment, labels, annotations or images, so a capture can't
+leak them. Captures outlive releases: a change here needs a new FORMAT and must still read the old.
+"""
+
+from collections.abc import Mapping
+from typing import Any, cast, get_args
+
+from nrt_operator.core.accounting.pods import Container, ContainerKind, Pod
+from nrt_operator.core.accounting.snapshot import (
+    Device,
+    Grant,
+    Grants,
+    KubeletConfig,
+    Ledger,
+    Ledgers,
+    ListedPod,
+    Machine,
+    MemoryBlock,
+    MemoryLedger,
+    Node,
+    NumaNode,
+    Snapshot,
+)
+from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
+from nrt_operator.core.values.errors import ParseError, quote
+from nrt_operator.core.values.names import MEMORY
+from nrt_operator.core.values.shape import fields, flag, integer, integer_key, mapping, sequence, text
+
+KIND = "nrt-operator/capture"
+FORMAT = 1
+
+Json = dict[str, Any]
+
+
+def encode_capture(snapshot: Snapshot) -> Json:
+    node, ledgers = snapshot.node, snapshot.ledgers
+    return {
+        "kind": KIND,
+        "format": FORMAT,
+        "node": {"name": node.name, "uid": node.uid, "resources": sorted(node.resources)},
+        "machine": _encode_machine(snapshot.machine),
+        "kubeletConfig": snapshot.config and _encode_config(snapshot.config),
+        "kubeletJustStarted": snapshot.kubelet_just_started,
+        "allocatable": _encode_grant(snapshot.allocatable),
+        "listed": [
+            {"namespace": namespace, "name": name, "containers": _encode_grants(grants)}
+            for (namespace, name), grants in sorted(snapshot.listed, key=lambda pod: pod.key)
+        ],
+        "state": {
+            "cpu": _encode_ledger(ledgers.cpu),
+            "memory": _encode_ledger(ledgers.memory),
+            "devices": _encode_ledger(ledgers.devices),
+        },
+        "pods": [_encode_pod(pod) for pod in snapshot.pods],
+        "lastResources": sorted(snapshot.last_resources),
+    }
+
+
+def decode_capture(document: object) -> Snapshot:
+    if not isinstance(document, dict) or document.get("kind") != KIND:
+        raise ParseError("not a capture; make one with `nrt capture FILE`")
+    if document.get("format") != FORMAT:
+        raise ParseError(f"capture format {quote(document.get('format'))} is unknown; upgrade nrt to read it")
+    node, machine, config, just_started, allocatable = fields(
+        document, "node", "machine", "kubeletConfig", "kubeletJustStarted", "allocatable"
+    )
+    listed, state, pods, last_resources = fields(document, "listed", "state", "pods", "lastResources")
+    name, uid, resources = fields(node, "name", "uid", "resources")
+    cpu, memory, devices = fields(state, "cpu", "memory", "devices")
+    return Snapshot(
+        node=Node(text(name), None if uid is None else text(uid), frozenset(map(text, sequence(resources)))),
+        machine=_decode_machine(machine),
+        config=None if config is None else _decode_config(config),
+        allocatable=_decode_grant(allocatable),
+        listed=tuple(map(_decode_listed, sequence(listed))),
+        ledgers=Ledgers(
+            None if cpu is None else _decode_ledger(cpu),
+            None if memory is None else _decode_memory_ledger(memory),
+            None if devices is None else _decode_ledger(devices),
+        ),
+        pods=tuple(map(_decode_pod, sequence(pods))),
+        kubelet_just_started=flag(just_started),
+        last_resources=frozenset(map(text, sequence(last_resources))),
+    )
+
+
+def _amounts(value: object) -> Mapping[str, int]:
+    return {text(name): integer(amount) for name, amount in mapping(value).items()}
+
+
+def _encode_machine(machine: Machine) -> Json:
+    nodes = [
+        {
+            "id": node.id,
+            "cpus": format_cpu_list(node.cpus),
+            "memory": dict(node.memory),
+            "distances": {str(other): distance for other, distance in node.distances.items()},
+        }
+        for node in machine.nodes
+    ]
+    return {"threadsPerCore": machine.threads_per_core, "nodes": nodes}
+
+
+def _decode_machine(value: object) -> Machine:
+    threads, entries = fields(value, "threadsPerCore", "nodes")
+    nodes = {}
+    for entry in sequence(entries):
+        id_, cpus, memory, distances = fields(entry, "id", "cpus", "memory", "distances")
+        costs = {integer_key(other): integer(distance) for other, distance in mapping(distances).items()}
+        nodes[integer(id_)] = NumaNode(id_, parse_cpu_list(text(cpus)), _amounts(memory), costs)
+    if not nodes or any(MEMORY not in each.memory or each.distances.keys() - nodes for each in nodes.values()):
+        raise ParseError("the machine needs NUMA nodes, each with its memory and with distances only to each other")
+    return Machine(tuple(nodes[id_] for id_ in sorted(nodes)), integer(threads, 1))
+
+
+def _encode_config(config: KubeletConfig) -> Json:
+    return {
+        "policy": config.topology_policy,
+        "scope": config.topology_scope,
+        "maxNumaNodes": config.max_numa_nodes,
+        "cpuOptions": dict(config.cpu_options),
+        "pinsCpus": config.pins_cpus,
+        "pinsMemory": config.pins_memory,
+    }
+
+
+def _decode_config(value: object) -> KubeletConfig:
+    policy, scope, max_nodes, options = fields(value, "policy", "scope", "maxNumaNodes", "cpuOptions")
+    cpu_options = {text(name): text(option) for name, option in mapping(options).items()}
+    pins = map(flag, fields(value, "pinsCpus", "pinsMemory"))
+    return KubeletConfig(text(policy), text(scope), integer(max_nodes), cpu_options, *pins)
+
+
+def _encode_grant(grant: Grant) -> Json:
+    parts = {
+        "cpus": format_cpu_list(grant.cpus),
+        "memory": [{"resource": each.resource, "size": each.size, "nodes": list(each.nodes)} for each in grant.memory],
+        "devices": [
+            {"resource": each.resource, "id": each.id, "node": each.node} for each in sorted(grant.devices, key=str)
+        ],
+        "claims": list(grant.claims),
+    }
+    return {name: part for name, part in parts.items() if part}
+
+
+def _decode_grant(value: object) -> Grant:
+    parts = mapping(value)
+    blocks = (fields(each, "resource", "size", "nodes") for each in sequence(parts.get("memory")))
+    devices = (fields(each, "resource", "id", "node") for each in sequence(parts.get("devices")))
+    return Grant(
+        parse_cpu_list(text(parts.get("cpus", ""))),
+        tuple(MemoryBlock(text(name), integer(size), tuple(map(integer, sequence(ids)))) for name, size, ids in blocks),
+        frozenset(
+            Device(text(name), text(id_), None if node is None else integer(node, -(2**63)))
+            for name, id_, node in devices
+        ),
+        tuple(map(text, sequence(parts.get("claims")))),
+    )
+
+
+def _encode_grants(grants: Grants) -> Json:
+    return {name: _encode_grant(grant) for name, grant in grants.items()}
+
+
+def _decode_grants(value: object) -> Grants:
+    return {text(name): _decode_grant(grant) for name, grant in mapping(value).items()}
+
+
+def _decode_listed(value: object) -> ListedPod:
+    namespace, name, containers = fields(value, "namespace", "name", "containers")
+    return ListedPod((text(namespace), text(name)), _decode_grants(containers))
+
+
+def _encode_ledger(ledger: Ledger | None) -> Json | None:
+    if ledger is None:
+        return None
+    encoded: Json = {"enabled": ledger.enabled, "pods": {uid: _encode_grants(pod) for uid, pod in ledger.pods.items()}}
+    if isinstance(ledger, MemoryLedger):
+        reserved = [{"node": node, "resource": name, "size": size} for (node, name), size in ledger.reserved.items()]
+        encoded |= {"reserved": reserved, "balanced": ledger.balanced}
+    return encoded
+
+
+def _decode_ledger(value: object) -> Ledger:
+    enabled, pods = fields(value, "enabled", "pods")
+    return Ledger(flag(enabled), {text(uid): _decode_grants(grants) for uid, grants in mapping(pods).items()})
+
+
+def _decode_memory_ledger(value: object) -> MemoryLedger:
+    ledger, (entries, balanced) = _decode_ledger(value), fields(value, "reserved", "balanced")
+    rows = (fields(each, "node", "resource", "size") for each in sequence(entries))
+    reserved = {(integer(node), text(name)): integer(size) for node, name, size in rows}
+    return MemoryLedger(ledger.enabled, ledger.pods, reserved, flag(balanced))
+
+
+def _encode_pod(pod: Pod) -> Json:
+    return {
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "uid": pod.uid,
+        "phase": pod.phase,
+        "guaranteed": pod.guaranteed,
+        "admitted": pod.admitted,
+        "podLevelResources": pod.pod_level_resources,
+        "containers": [
+            {"name": each.name, "kind": each.kind, "requests": dict(each.requests), "guaranteed": each.guaranteed}
+            for each in pod.containers
+        ],
+    }
+
+
+def _decode_pod(value: object) -> Pod:
+    namespace, name, uid, phase = map(text, fields(value, "namespace", "name", "uid", "phase"))
+    guaranteed, admitted, pod_level = map(flag, fields(value, "guaranteed", "admitted", "podLevelResources"))
+    containers = tuple(map(_decode_container, sequence(*fields(value, "containers"))))
+    return Pod(namespace, name, uid, containers, phase, guaranteed, admitted, pod_level)
+
+
+def _decode_container(value: object) -> Container:
+    name, kind, requests, guaranteed = fields(value, "name", "kind", "requests", "guaranteed")
+    if kind not in get_args(ContainerKind):
+        raise ParseError(f"{quote(kind)} is no kind of container")
+    return Container(text(name), cast(ContainerKind, kind), _amounts(requests), flag(guaranteed))

@@ -1,0 +1,161 @@
+"""The centre of the project: one pure function from a snapshot to the NodeResourceTopology object."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nrt_operator.core.accounting.figures import Account, Figures, Zone, account
+from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig, Machine, Snapshot
+from nrt_operator.core.topology.fingerprint import fingerprint, hashed_pods
+from nrt_operator.core.topology.holders import encode_holders
+from nrt_operator.core.topology.placement import encode_placement, locate_containers
+from nrt_operator.core.values import names
+from nrt_operator.core.values.quantity import format_bytes
+
+Document = dict[str, Any]
+
+LEGACY_POLICIES = {"best-effort": "BestEffort", "restricted": "Restricted", SINGLE_NUMA_NODE: "SingleNUMANode"}
+
+
+@dataclass(frozen=True)
+class Options:
+    fingerprint_method: str | None = "all"
+    exclusive_rule: str = "released"
+    informer_mode: str = "Dedicated"
+    container_placement: bool = True
+    omit_unmanaged: bool = False
+    excluded_resources: frozenset[str] = frozenset()
+    topology_policies: bool = True
+    holders_max_bytes: int | None = 8192
+
+
+class Report(NamedTuple):
+    document: Document
+    account: Account
+
+
+def describe(snapshot: Snapshot, options: Options) -> Report:
+    """Raises KubeletStartingError if the snapshot doesn't tell what is held."""
+    result, machine, config = account(snapshot), snapshot.machine, snapshot.config
+    resources = [name for name in result.zones[0].resources if _is_published(name, result, options)]
+    attributes = _kubelet_attributes(snapshot, result)
+    vectors: Mapping[int, str] = {}
+    if method := options.fingerprint_method:
+        pods = hashed_pods(snapshot.pods, options.informer_mode, method, options.exclusive_rule, resources)
+        attributes[names.FINGERPRINT] = fingerprint(pod.key for pod in pods)
+        attributes[names.FINGERPRINT_METHOD] = method
+        if options.container_placement and config and config.topology_policy == SINGLE_NUMA_NODE:
+            containers = locate_containers(pods, result.holdings, machine, resources)
+            attributes[names.PLACEMENT_METADATA], vectors = encode_placement(containers, len(machine.nodes))
+
+    document: Document = {
+        "apiVersion": names.API_VERSION,
+        "kind": names.KIND,
+        "metadata": _metadata(snapshot, result, options),
+        "attributes": _pairs(attributes),
+        "zones": [
+            _zone(index, zone, machine, resources, vectors.get(index)) for index, zone in enumerate(result.zones)
+        ],
+    }
+    if config and options.topology_policies:
+        document["topologyPolicies"] = [_legacy_policy(config)]
+    return Report(document, result)
+
+
+def describe_hardware(snapshot: Snapshot) -> Report:
+    """The zones of a machine whose kubelet was not asked, so with nothing said about one."""
+    document, result = describe(snapshot, Options(fingerprint_method=None, holders_max_bytes=None))
+    del document["attributes"]
+    return Report(document | {"metadata": {"name": snapshot.node.name}}, result)
+
+
+def published_config(document: Mapping[str, Any]) -> KubeletConfig | None:
+    """The topology settings that an existing object states, whoever wrote it."""
+    attributes = {each["name"]: each["value"] for each in document.get("attributes") or ()}
+    if names.TOPOLOGY_POLICY not in attributes:
+        return None
+    default, max_nodes = KubeletConfig(), attributes.get(names.MAX_NUMA_NODES, "")
+    options = (each.partition("=") for each in attributes.get(names.CPU_POLICY_OPTIONS, "").split(",") if each)
+    return KubeletConfig(
+        topology_policy=attributes[names.TOPOLOGY_POLICY],
+        topology_scope=attributes.get(names.TOPOLOGY_SCOPE, default.topology_scope),
+        max_numa_nodes=int(max_nodes) if max_nodes.isdecimal() else default.max_numa_nodes,
+        cpu_options={name: value for name, _, value in options},
+    )
+
+
+def published_resources(document: Mapping[str, Any]) -> frozenset[str]:
+    """The resources that our own last object lists. Another updater's may list devices that have no zone."""
+    if (document.get("metadata", {}).get("labels") or {}).get(names.MANAGED_BY_LABEL) != names.MANAGED_BY:
+        return frozenset()
+    return frozenset(each["name"] for zone in document.get("zones") or () for each in zone.get("resources") or ())
+
+
+def _is_published(resource: str, result: Account, options: Options) -> bool:
+    managed = result.managers.cpu if resource == names.CPU else result.managers.memory or not names.is_memory(resource)
+    return resource not in options.excluded_resources and (managed or not options.omit_unmanaged)
+
+
+def _kubelet_attributes(snapshot: Snapshot, result: Account) -> dict[str, str]:
+    attributes = {}
+    if config := snapshot.config:
+        attributes[names.TOPOLOGY_POLICY] = config.topology_policy
+        attributes[names.TOPOLOGY_SCOPE] = config.topology_scope
+        attributes[names.MAX_NUMA_NODES] = str(config.max_numa_nodes)
+        if config.cpu_options:
+            attributes[names.CPU_POLICY_OPTIONS] = ",".join(map("=".join, sorted(config.cpu_options.items())))
+    return attributes | {
+        names.CPU_POLICY: "static" if result.managers.cpu else "none",
+        names.MEMORY_POLICY: "Static" if result.managers.memory else "None",
+        names.THREADS_PER_CORE: str(snapshot.machine.threads_per_core),
+        names.ACCOUNTING: "exact" if result.exact else "estimated",
+    }
+
+
+def _metadata(snapshot: Snapshot, result: Account, options: Options) -> Document:
+    node, machine = snapshot.node, snapshot.machine
+    free_cpus = ",".join(str(zone.resources[names.CPU].available) for zone in result.zones)
+    annotations = {names.FREE_CPUS_ANNOTATION: free_cpus}
+    if limit := options.holders_max_bytes:
+        reserved = machine.node_of_cpu.keys() - snapshot.allocatable.cpus if result.managers.cpu else set()
+        annotations[names.HOLDERS_ANNOTATION] = encode_holders(result.holdings, machine, reserved, limit)
+    metadata: Document = {
+        "name": node.name,
+        "labels": {names.MANAGED_BY_LABEL: names.MANAGED_BY},
+        "annotations": annotations,
+    }
+    if node.uid:
+        metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}]
+    return metadata
+
+
+def _zone(index: int, zone: Zone, machine: Machine, resources: Iterable[str], vector: str | None) -> Document:
+    zone_of = machine.zone_of_node
+    attributes = {names.NUMA_NODE_ID: str(zone.node.id)}
+    if group := [names.zone_name(zone_of[node]) for node in zone.memory_group if node in zone_of]:
+        attributes[names.MEMORY_GROUP] = ",".join(group)
+    if vector:
+        attributes[names.PLACEMENT_VECTOR] = vector
+    return {
+        "name": names.zone_name(index),
+        "type": "Node",
+        "attributes": _pairs(attributes),
+        "costs": [
+            {"name": names.zone_name(zone_of[id_]), "value": cost} for id_, cost in sorted(zone.node.distances.items())
+        ],
+        "resources": [_resource(name, zone.resources[name]) for name in resources],
+    }
+
+
+def _resource(name: str, figures: Figures) -> Document:
+    capacity, allocatable, available = map(format_bytes if names.is_memory(name) else str, figures)
+    return {"name": name, "capacity": capacity, "allocatable": allocatable, "available": available}
+
+
+def _legacy_policy(config: KubeletConfig) -> str:
+    policy = LEGACY_POLICIES.get(config.topology_policy)
+    return f"{policy}{config.topology_scope.title()}Level" if policy else "None"
+
+
+def _pairs(attributes: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"name": name, "value": value} for name, value in attributes.items()]

@@ -1,0 +1,141 @@
+"""The holders annotation: which container holds what in which zone. `docs/accounting.md` has the format."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nrt_operator.core.accounting.holdings import Holding
+from nrt_operator.core.accounting.pod_cache import PodCache
+from nrt_operator.core.accounting.snapshot import NOTHING, Grant, Machine
+from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
+from nrt_operator.core.values.errors import ParseError, quote
+from nrt_operator.core.values.names import is_memory
+
+FORMAT = 1
+NO_ZONE = "-"
+
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+@dataclass(frozen=True)
+class Holder:
+    namespace: str
+    pod: str
+    container: str  # Empty for what the pod holds as a whole.
+    cpus: frozenset[int]
+    memory_zones: tuple[int, ...]
+    memory: Mapping[str, int] | None  # Bytes by resource. None means the container's requests.
+    devices: Mapping[str, Mapping[int | None, tuple[str, ...]]]  # Ids by resource and zone
+    claims: tuple[str, ...]  # `claim/driver/pool/device`
+
+
+@dataclass(frozen=True)
+class Holders:
+    zone_cpus: tuple[frozenset[int], ...]
+    reserved_cpus: frozenset[int]
+    holders: tuple[Holder, ...]
+    pods_cut: int  # How many pods didn't fit in the annotation
+
+
+def encode_holders(holdings: Iterable[Holding], machine: Machine, reserved_cpus: Iterable[int], max_bytes: int) -> str:
+    """Over the limit, pods with devices or CPUs stay before those with only memory."""
+    pods: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, containers in _encode_holding.map((each.key, (each, machine)) for each in holdings):
+        if containers:
+            pods[name].update(containers)
+    document = {
+        "v": FORMAT,
+        "cpus": [format_cpu_list(node.cpus) for node in machine.nodes],
+        "reserved": format_cpu_list(reserved_cpus),
+        "pods": dict(sorted(pods.items())),
+    }
+    text = _compact(document)
+    return text if len(text) <= max_bytes else _cut(document, pods, max_bytes)
+
+
+def decode_holders(text: str) -> Holders:
+    try:
+        document = json.loads(text)
+        if document["v"] != FORMAT:
+            raise ParseError(f"the holders annotation has format {quote(document['v'])}; upgrade nrt to read it")
+        return Holders(
+            zone_cpus=tuple(map(parse_cpu_list, document.get("cpus", ()))),
+            reserved_cpus=parse_cpu_list(document.get("reserved", "")),
+            holders=tuple(
+                _decode_holder(pod, name, entry)
+                for pod, containers in document.get("pods", {}).items()
+                for name, entry in containers.items()
+            ),
+            pods_cut=int(document.get("cut", 0)),
+        )
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ParseError(f"the holders annotation is damaged: {quote(error)}") from error
+
+
+@PodCache
+def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[str, Any]]:
+    requests = {each.name: each.requests for each in holding.pod.containers} if holding.pod else {}
+    return "/".join(holding.key), {
+        name: _encode_grant(grant, requests.get(name, {}), machine)
+        for name, grant in sorted(holding.grants.items())
+        if grant != NOTHING
+    }
+
+
+def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -> dict[str, Any]:
+    zone_of = machine.zone_of_node
+    entry: dict[str, Any] = {}
+    if grant.cpus:
+        entry["c"] = format_cpu_list(grant.cpus)
+    if grant.memory:
+        entry["m"] = [zone_of[node] for node in grant.memory[0].nodes if node in zone_of]
+        sizes = {block.resource: block.size for block in grant.memory}
+        if sizes != {name: size for name, size in requests.items() if is_memory(name)}:
+            entry["s"] = sizes
+    for resource, zone, device_id in sorted(
+        (each.resource, str(zone_of[each.node]) if each.node in zone_of else NO_ZONE, each.id) for each in grant.devices
+    ):
+        entry.setdefault("d", {}).setdefault(resource, {}).setdefault(zone, []).append(device_id)
+    if grant.claims:
+        entry["r"] = grant.claims
+    return entry
+
+
+def _cut(document: Mapping[str, Any], pods: Mapping[str, Mapping[str, Any]], max_bytes: int) -> str:
+    def importance(pod: str) -> tuple[bool, bool, str]:
+        kinds = {kind for entry in pods[pod].values() for kind in entry}
+        return kinds.isdisjoint("dr"), "c" not in kinds, pod
+
+    room = max_bytes - len(_compact({**document, "pods": {}, "cut": len(pods)}))
+    if room < 0:
+        return _compact({"v": FORMAT, "cut": len(pods)})
+    kept = {}
+    for pod in sorted(pods, key=importance):
+        size = len(_compact({pod: pods[pod]})) - len("{}") + len(",")
+        if size <= room:
+            kept[pod] = pods[pod]
+            room -= size
+    return _compact({**document, "pods": kept, "cut": len(pods) - len(kept)})
+
+
+def _decode_holder(pod: str, container: str, entry: Mapping[str, Any]) -> Holder:
+    namespace, name = pod.split("/")
+    return Holder(
+        namespace=namespace,
+        pod=name,
+        container=container,
+        cpus=parse_cpu_list(entry.get("c", "")),
+        memory_zones=tuple(map(int, entry.get("m", ()))),
+        memory={resource: int(size) for resource, size in entry["s"].items()} if "s" in entry else None,
+        devices={
+            resource: {None if zone == NO_ZONE else int(zone): _texts(ids) for zone, ids in zones.items()}
+            for resource, zones in entry.get("d", {}).items()
+        },
+        claims=_texts(entry.get("r", ())),
+    )
+
+
+def _texts(values: Sequence[object]) -> tuple[str, ...]:
+    return tuple(map(str, values))

@@ -1,0 +1,99 @@
+"""What `nrt explain -f` makes of manifests as people write and save them."""
+
+import io
+import json
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from nrt_operator.cli.explain import MAX_MANIFEST_BYTES
+from nrt_operator.cli.main import main
+from nrt_operator.core.cluster.manifests import find_templates
+from nrt_operator.core.cluster.requests import count_pod
+from nrt_operator.core.values.errors import ParseError
+from nrt_operator.sources.files import load_documents
+
+POD = """\
+kind: Pod
+metadata: {name: web}
+spec:
+  containers:
+    - name: app
+      resources:
+        limits: {cpu: "2", memory: 1Gi}
+"""
+BODY = yaml.safe_load(POD)
+TEMPLATE = {"spec": BODY["spec"]}
+REQUESTS = {"cpu": 2000, "memory": 2**30, "pods": 1}
+
+
+def read(content):
+    data = content if isinstance(content, bytes) else content.encode()
+    templates = find_templates(load_documents(io.BytesIO(data), "pod.yaml", MAX_MANIFEST_BYTES), "pod.yaml")
+    return {each.title: count_pod(each.body) for each in templates}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(POD, id="plain"),
+        pytest.param(POD.replace("\n", "\r\n").encode("utf-8-sig"), id="bom-crlf"),
+        pytest.param(POD.encode("utf-16"), id="powershell"),
+        pytest.param(f"---\n# nothing\n---\n{POD}---\n", id="empty-documents"),
+        pytest.param(f"kind: Service\nspec: {{ports: []}}\n---\n{POD}", id="beside-other-kinds"),
+        pytest.param(json.dumps(BODY, indent="\t"), id="json"),
+        pytest.param(json.dumps({"kind": "List", "items": [BODY]}), id="list"),
+        pytest.param(POD.replace('"2"', "2.0").replace("1Gi", "1073741824"), id="numbers"),
+    ],
+)
+def test_a_manifest_reads_the_same_however_it_was_saved(content):
+    ((title, counted),) = read(content).items()
+    assert (title, counted.requests, counted.pod.guaranteed) == ("Pod web", REQUESTS, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "titles"),
+    [
+        ("Deployment", {"template": TEMPLATE}, ["Deployment web"]),
+        ("CronJob", {"jobTemplate": {"spec": {"template": TEMPLATE}}}, ["CronJob web"]),
+        (
+            "MPIJob",
+            {"launcher": TEMPLATE, "workers": [TEMPLATE]},
+            ["MPIJob web (spec.launcher.spec)", "MPIJob web (spec.workers[0].spec)"],
+        ),
+    ],
+)
+def test_every_pod_template_is_found(kind, spec, titles):
+    found = read(json.dumps(BODY | {"kind": kind, "spec": spec}))
+    assert {title: each.requests for title, each in found.items()} == dict.fromkeys(titles, REQUESTS)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (POD, "", "holds no Pod"),
+        ("containers", "container", "has no `spec.containers`"),
+        ("resources", "resource", "did you mean `resources`"),
+        ("limits", "limit", "it takes `requests` and `limits`"),
+        ("1Gi", "1GB", r"limits.memory: '1GB' is not a quantity"),
+        ('"2"', "-2", "limits.cpu can't be -2"),
+        ("cpu", "cpus", "'cpus', which is no resource"),
+        ("cpu", "example.com/gpu: 500m, cpu", "gpu can't be '500m'"),
+        ("limits:", "requests: {cpu: 3}\n        limits:", "requests more cpu than its limit"),
+        ("limits:", "requests: {example.com/gpu: 1}\n        limits:", "needs a limit on example.com/gpu"),
+        ("  containers", "\tcontainers", "line 4"),
+    ],
+)
+def test_a_mistake_is_named_rather_than_answered(old, new, message):
+    with pytest.raises(ParseError, match=f"^pod.yaml.*{message}"):
+        read(POD.replace(old, new))
+
+
+def test_a_file_over_the_limit_is_refused_before_any_cluster_is_asked(tmp_path):
+    path = tmp_path / "huge.yaml"
+    path.write_text(POD + "#" * MAX_MANIFEST_BYTES)
+
+    result = CliRunner().invoke(main, ["explain", "-f", str(path), "--kubeconfig", str(tmp_path / "absent")])
+
+    assert (result.exit_code, result.stderr) == (2, f"Error: {path} is larger than the limit of 16MiB\n")

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import os
 import subprocess
 import sys
 import sysconfig
@@ -47,3 +48,5 @@ async def _download(version: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(_download(sys.argv[1]))
+    # rattler's Rust threads can still be calling into Python, and crash an interpreter that shuts down in good order.
+    os._exit(0)

@@ -8,15 +8,22 @@ from nrt_operator.core.values.errors import InotifyError
 from nrt_operator.service.health import Health
 from nrt_operator.sources.file_events import FileEvents
 from nrt_operator.sources.kubelet_state import KubeletState
+from nrt_operator.sources.sysfs import read_online_cpus
 
 POLL_SECONDS = 1.0
+CPU_POLL_SECONDS = 5.0  # inotify tells nothing of sysfs.
 
 
 class FileTriggers:
-    def __init__(self, state: KubeletState, socket: Path, triggers: Triggers, health: Health) -> None:
+    """Fires when a state file or the kubelet's socket is replaced, and when a CPU goes offline or comes back."""
+
+    def __init__(
+        self, state: KubeletState, socket: Path, triggers: Triggers, health: Health, sysfs: Path | None = None
+    ) -> None:
         self.poll_seconds: float | None = None  # Set while inotify can't be had.
-        self._triggers, self._health = triggers, health
-        # These two tell the whole story. The device file also changes with a device's health, which it doesn't hold.
+        self._triggers, self._health, self._sysfs = triggers, health, sysfs
+        # A change in these two files can be accounted for without asking the kubelet. The device manager's
+        # is also written when a device's health changes, which only the kubelet can tell.
         self._complete = {path for path in (state.cpu.path, state.memory.path) if path}
         self._paths = {*self._complete, *filter(None, [socket, state.devices.path])}
         self._events: asyncio.Future[FileEvents] = asyncio.get_running_loop().create_future()
@@ -37,5 +44,16 @@ class FileTriggers:
         self._health.report("files", error, fails_readiness=False)
 
     async def run(self) -> None:
+        await asyncio.gather(self._follow_files(), self._follow_cpus())
+
+    async def _follow_cpus(self) -> None:
+        online = self._sysfs and read_online_cpus(self._sysfs)
+        while self._sysfs:
+            await asyncio.sleep(CPU_POLL_SECONDS)
+            before, online = online, read_online_cpus(self._sysfs)
+            if online != before:
+                self._triggers.fire(ask_kubelet=True)
+
+    async def _follow_files(self) -> None:
         async for path in (await self._events).changes():
             self._triggers.fire(ask_kubelet=path not in self._complete)

@@ -10,6 +10,8 @@ from nrt_operator.core.values.errors import ApiError, KubeletConfigError
 from nrt_operator.kube.login import Login, bearer_token, unverified_tls
 from nrt_operator.sources.kubelet_config import find_config_files, read_config_files, read_configz
 
+_UNKNOWN = KubeletConfig(options_known=False, scope_known=False)
+
 
 @dataclass(frozen=True)
 class ConfigReading:
@@ -51,11 +53,13 @@ def choose_config(
 ) -> tuple[KubeletConfig | None, KubeletConfigError | None]:
     """The config to publish. With no source to trust, that is the last published one, and an error."""
     doubt = _doubt(found, managers, published)
-    config = published if doubt or not found.config else found.config
+    config = found.config
+    if doubt or not config:
+        config = published and replace(published, options_known=False)
     if settings.topology_manager_policy:
-        config = replace(config or KubeletConfig(), topology_policy=settings.topology_manager_policy)
+        config = replace(config or _UNKNOWN, topology_policy=settings.topology_manager_policy)
     if config and settings.topology_manager_scope:
-        config = replace(config, topology_scope=settings.topology_manager_scope)
+        config = replace(config, topology_scope=settings.topology_manager_scope, scope_known=True)
     if settings.topology_manager_policy or (found.config and not doubt):
         return config, None
     reasons = "; ".join([*found.failures, *filter(None, [doubt])])

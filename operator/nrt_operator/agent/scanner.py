@@ -1,7 +1,7 @@
 """Reads the node into a snapshot, and describes it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nrt_operator.agent.running_config import ConfigReading, choose_config, find_config
@@ -9,8 +9,9 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting.figures import Account
 from nrt_operator.core.accounting.holdings import remember_listed
 from nrt_operator.core.accounting.managers import find_managers
+from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.pods import Pod
-from nrt_operator.core.accounting.snapshot import Grants, Machine, Node, Snapshot
+from nrt_operator.core.accounting.snapshot import Device, Grants, Machine, Node, Snapshot
 from nrt_operator.core.topology.document import Document, describe, published_config, published_resources
 from nrt_operator.core.values.errors import KubeletConfigError, KubeletStartingError, StateFileError
 from nrt_operator.kube.login import Login
@@ -30,6 +31,7 @@ class Scan:
     account: Account
     config_error: KubeletConfigError | None = None
     state_error: StateFileError | None = None
+    recheck_after: float | None = None  # Seconds until another scan is due, even if no event comes
 
     @property
     def settled(self) -> bool:
@@ -39,9 +41,11 @@ class Scan:
 
 
 class Scanner:
-    def __init__(self, settings: AgentSettings, login: Login) -> None:
+    def __init__(self, settings: AgentSettings, login: Login, clock: Callable[[], float] = time.monotonic) -> None:
         self.state = KubeletState(settings.kubelet_state_dir, settings.device_plugin_dir)
-        self._settings, self._login = settings, login
+        self._settings, self._login, self._clock = settings, login, clock
+        self._caches = PodCaches()
+        self._last_devices: frozenset[Device] = frozenset()
         self._options = settings.options(settings.require_node_name())
         self._last: Scan | None = None  # Of a scan that asked the kubelet, unless a later attempt failed
         self._last_listed: Mapping[str, Grants] = {}
@@ -75,16 +79,18 @@ class Scanner:
             pods=tuple(pods),
             kubelet_just_started=just_started,
             last_listed=self._last_listed,
-            last_resources=published_resources(published or {}),
+            last_resources=published_resources(published),
+            last_devices=self._last_devices,
         )
         config, config_error = choose_config(
-            found, self._settings, find_managers(snapshot), published_config(published or {})
+            found, self._settings, find_managers(snapshot), published_config(published)
         )
         snapshot = replace(snapshot, config=config)
-        document, account = describe(snapshot, self._options)
+        document, account = describe(snapshot, self._options, self._caches)
+        self._last_devices = account.known_devices
         self._last_listed = remember_listed(snapshot)
         self._last = Scan(snapshot, document, account, config_error, self._state_error(account))
-        if config_error and time.monotonic() - self._config_read > CONFIG_RETRY_SECONDS:
+        if config_error and self._clock() - self._config_read > CONFIG_RETRY_SECONDS:
             self._found = None
         return self._last
 
@@ -101,14 +107,14 @@ class Scanner:
         if not snapshot.unknown_uids <= last.snapshot.unknown_uids:
             return None
         try:
-            scan = Scan(snapshot, *describe(snapshot, self._options))
+            scan = Scan(snapshot, *describe(snapshot, self._options, self._caches))
         except KubeletStartingError:
             return None
         return scan if scan.account.exact and scan.settled else None
 
     def _read_machine(self) -> Machine:
-        if self._machine is None or time.monotonic() - self._machine_read > SYSFS_SECONDS:
-            self._machine, self._machine_read = read_machine(self._settings.sysfs_root), time.monotonic()
+        if self._machine is None or self._clock() - self._machine_read > SYSFS_SECONDS:
+            self._machine, self._machine_read = read_machine(self._settings.sysfs_root), self._clock()
         return self._machine
 
     async def _find_config(self, node: Node, just_started: bool) -> ConfigReading:
@@ -116,7 +122,7 @@ class Scanner:
         found = self._found
         if found is None or (found.failures and self._config_provisional and not just_started):
             found = self._found = await find_config(self._settings, self._login, node, self._kubelet_started)
-            self._config_read, self._config_provisional = time.monotonic(), just_started
+            self._config_read, self._config_provisional = self._clock(), just_started
         return found
 
     def _state_error(self, account: Account) -> StateFileError | None:

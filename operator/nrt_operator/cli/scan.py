@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -12,7 +13,7 @@ from nrt_operator.cli.live_scan import AGENT_ONLY, scan_this_node
 from nrt_operator.cli.setting_flags import SettingsCommand
 from nrt_operator.core.accounting.capture import decode_capture
 from nrt_operator.core.accounting.snapshot import Node, Snapshot
-from nrt_operator.core.topology.document import Document, describe, describe_hardware
+from nrt_operator.core.topology.document import Document, describe, describe_hardware, published_attributes
 from nrt_operator.core.values.errors import ParseError
 from nrt_operator.sources.files import MIB, read_mapping
 from nrt_operator.sources.sysfs import read_machine
@@ -53,13 +54,17 @@ def _replay(path: Path) -> Snapshot:
 
 
 def _table(document: Document) -> str:
-    facts = [("node", document["metadata"]["name"])]
-    facts += [(each["name"], each["value"]) for each in document.get("attributes", ())]
-    figures = [("ZONE", "RESOURCE", "CAPACITY", "ALLOCATABLE", "AVAILABLE")]
-    figures += [(zone["name"], *each.values()) for zone in document["zones"] for each in zone["resources"]]
-    return "\n\n".join(_columns(rows) for rows in (facts, figures))
+    facts = [("node", document["metadata"]["name"]), *published_attributes(document).items()]
+    figures = [
+        (zone["name"], entry["name"], entry["capacity"], entry["allocatable"], entry["available"])
+        for zone in document["zones"]
+        for entry in zone["resources"]
+    ]
+    heading = ("ZONE", "RESOURCE", "CAPACITY", "ALLOCATABLE", "AVAILABLE")
+    return f"{_columns(facts)}\n\n{_columns([heading, *figures])}"
 
 
-def _columns(rows: list[tuple[str, str]] | list[tuple[str, str, str, str, str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def _columns(rows: Sequence[Sequence[str]]) -> str:
+    """The last column is not padded, as one value in it can be very long."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
+    return "\n".join("  ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in rows)

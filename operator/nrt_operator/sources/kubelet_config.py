@@ -68,7 +68,8 @@ def read_config_files(paths: Iterable[Path]) -> KubeletConfig:
 
 
 def parse_config(config: Mapping[str, Any]) -> KubeletConfig:
-    max_nodes = _options(config, "topologyManagerPolicyOptions").get("max-allowable-numa-nodes")
+    topology_options = _options(config, "topologyManagerPolicyOptions")
+    max_nodes = topology_options.get("max-allowable-numa-nodes")
     return KubeletConfig(
         topology_policy=_choice(config, "topologyManagerPolicy", TOPOLOGY_POLICIES),
         topology_scope=_choice(config, "topologyManagerScope", TOPOLOGY_SCOPES),
@@ -76,6 +77,7 @@ def parse_config(config: Mapping[str, Any]) -> KubeletConfig:
         cpu_options=_options(config, "cpuManagerPolicyOptions"),
         pins_cpus=_choice(config, "cpuManagerPolicy", ("none", "static")) == "static",
         pins_memory=_choice(config, "memoryManagerPolicy", ("None", "Static")) == "Static",
+        topology_options=topology_options,
     )
 
 

@@ -25,6 +25,14 @@ def read_machine(root: Path) -> Machine:
         raise SysfsError(f"can't make sense of sysfs at {root}: {error}") from error
 
 
+def read_online_cpus(root: Path) -> str | None:
+    """The kernel's list as text: one small read that tells whether the machine must be read again."""
+    try:
+        return _read(root / "devices/system/cpu/online")
+    except OSError:
+        return None  # `read_machine` tells why.
+
+
 def parse_meminfo(text: str) -> int:
     """MemTotal in bytes."""
     if match := _MEM_TOTAL.search(text):
@@ -39,17 +47,19 @@ def _read_machine(root: Path) -> Machine:
         raise SysfsError(f"{root} shows no CPUs; mount the node's /sys there, or set --sysfs")
     folders = _numbered(system / "node", "node")
     online_nodes = sorted(parse_cpu_list(_read(system / "node/online")))
-    nodes, unplaced = [], online
+    nodes, unplaced, cores = [], online, _cores(system / "cpu", online)
     for id_, folder in folders.items():
         cpus = _cpu_set(folder / "cpulist", folder / "cpumap") & unplaced
         unplaced -= cpus  # Broken firmware lists a CPU under several nodes. The lowest keeps it.
         memory = _memory(folder / "meminfo", folder / "hugepages")
-        nodes.append(NumaNode(id_, cpus, memory, _distances(id_, _read(folder / "distance"), folders, online_nodes)))
+        distances = _distances(id_, _read(folder / "distance"), folders, online_nodes)
+        nodes.append(NumaNode(id_, cpus, memory, distances, _socket(system / "cpu", cpus & cores)))
     if not folders:  # A kernel without NUMA support
         proc = Path("/proc") if root.is_mount() else root.parent / "proc"
         memory = _memory(proc / "meminfo", root / "kernel/mm/hugepages")
-        nodes.append(NumaNode(0, online, memory, {0: LOCAL_DISTANCE}))
-    return Machine(tuple(nodes), _threads_per_core(system / "cpu", online))
+        nodes.append(NumaNode(0, online, memory, {0: LOCAL_DISTANCE}, _socket(system / "cpu", cores)))
+    # An average, rounded down (cpumanager/topology/topology.go, CPUsPerCore)
+    return Machine(tuple(nodes), len(online) // len(cores), len(cores))
 
 
 def _online_cpus(folder: Path) -> frozenset[int]:
@@ -64,14 +74,21 @@ def _cpu_set(as_list: Path, as_mask: Path) -> frozenset[int]:
     return parse_cpu_mask(_read(as_mask) or "0")
 
 
-def _threads_per_core(folder: Path, online: frozenset[int]) -> int:
-    """An average, as the kubelet takes it."""
-    cores, unseen = 0, set(online)
+def _cores(folder: Path, online: frozenset[int]) -> frozenset[int]:
+    """One CPU of each core."""
+    cores, unseen = [], set(online)
     while unseen:
-        topology = folder / f"cpu{unseen.pop()}/topology"
+        cores.append(unseen.pop())
+        topology = folder / f"cpu{cores[-1]}/topology"
         unseen -= _cpu_set(topology / "thread_siblings_list", topology / "thread_siblings")
-        cores += 1
-    return len(online) // cores
+    return frozenset(cores)
+
+
+def _socket(folder: Path, cpus: Iterable[int]) -> int | None:
+    """The kernel writes -1 where the firmware doesn't say."""
+    ids = {_read(folder / f"cpu{cpu}/topology/physical_package_id") for cpu in cpus}
+    only = ids.pop() if len(ids) == 1 else ""
+    return _numbers(only)[0] if only.isdecimal() else None
 
 
 def _memory(meminfo: Path, hugepages: Path) -> dict[str, int]:

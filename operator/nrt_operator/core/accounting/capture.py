@@ -1,7 +1,7 @@
 """The capture format: a snapshot as JSON.
 
 A snapshot has no field for a pod's environment, labels, annotations or images, so a capture can't
-leak them. Captures outlive releases: a change here needs a new FORMAT and must still read the old.
+leak them. Captures outlive releases: a new key is optional, and any other change needs a new FORMAT.
 """
 
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ def encode_capture(snapshot: Snapshot) -> Json:
     return {
         "kind": KIND,
         "format": FORMAT,
-        "node": {"name": node.name, "uid": node.uid, "resources": sorted(node.resources)},
+        "node": _encode_node(node),
         "machine": _encode_machine(snapshot.machine),
         "kubeletConfig": snapshot.config and _encode_config(snapshot.config),
         "kubeletJustStarted": snapshot.kubelet_just_started,
@@ -55,6 +55,10 @@ def encode_capture(snapshot: Snapshot) -> Json:
         },
         "pods": [_encode_pod(pod) for pod in snapshot.pods],
         "lastResources": sorted(snapshot.last_resources),
+        "lastDevices": _encode_grant(Grant(devices=snapshot.last_devices)),
+        "draResources": sorted(snapshot.dra_resources),
+        "changingUids": sorted(snapshot.changing_uids),
+        "kubeletPurges": snapshot.kubelet_purges,
     }
 
 
@@ -67,10 +71,9 @@ def decode_capture(document: object) -> Snapshot:
         document, "node", "machine", "kubeletConfig", "kubeletJustStarted", "allocatable"
     )
     listed, state, pods, last_resources = fields(document, "listed", "state", "pods", "lastResources")
-    name, uid, resources = fields(node, "name", "uid", "resources")
     cpu, memory, devices = fields(state, "cpu", "memory", "devices")
     return Snapshot(
-        node=Node(text(name), None if uid is None else text(uid), frozenset(map(text, sequence(resources)))),
+        node=_decode_node(node),
         machine=_decode_machine(machine),
         config=None if config is None else _decode_config(config),
         allocatable=_decode_grant(allocatable),
@@ -82,7 +85,39 @@ def decode_capture(document: object) -> Snapshot:
         ),
         pods=tuple(map(_decode_pod, sequence(pods))),
         kubelet_just_started=flag(just_started),
-        last_resources=frozenset(map(text, sequence(last_resources))),
+        last_resources=_names(last_resources),
+        last_devices=_decode_grant(document.get("lastDevices")).devices,
+        dra_resources=_names(document.get("draResources")),
+        changing_uids=_names(document.get("changingUids")),
+        kubelet_purges=flag(document.get("kubeletPurges", True)),
+    )
+
+
+def _names(value: object) -> frozenset[str]:
+    return frozenset(map(text, sequence(value)))
+
+
+def _encode_node(node: Node) -> Json:
+    return {
+        "name": node.name,
+        "uid": node.uid,
+        "resources": sorted(node.resources),
+        "deviceCapacity": dict(node.device_capacity),
+        "exhaustedDevices": sorted(node.exhausted_devices),
+        "kubeletVersion": node.kubelet_version and list(node.kubelet_version),
+    }
+
+
+def _decode_node(value: object) -> Node:
+    (name, uid, resources), optional = fields(value, "name", "uid", "resources"), mapping(value)
+    version = [integer(part) for part in sequence(optional.get("kubeletVersion"))]
+    return Node(
+        text(name),
+        None if uid is None else text(uid),
+        _names(resources),
+        device_capacity=_amounts(optional.get("deviceCapacity")),
+        exhausted_devices=_names(optional.get("exhaustedDevices")),
+        kubelet_version=(version[0], version[1]) if len(version) > 1 else None,
     )
 
 
@@ -97,6 +132,7 @@ def _encode_machine(machine: Machine) -> Json:
             "cpus": format_cpu_list(node.cpus),
             "memory": dict(node.memory),
             "distances": {str(other): distance for other, distance in node.distances.items()},
+            "socket": node.socket,
         }
         for node in machine.nodes
     ]
@@ -109,7 +145,8 @@ def _decode_machine(value: object) -> Machine:
     for entry in sequence(entries):
         id_, cpus, memory, distances = fields(entry, "id", "cpus", "memory", "distances")
         costs = {integer_key(other): integer(distance) for other, distance in mapping(distances).items()}
-        nodes[integer(id_)] = NumaNode(id_, parse_cpu_list(text(cpus)), _amounts(memory), costs)
+        socket = None if entry.get("socket") is None else integer(entry["socket"])
+        nodes[integer(id_)] = NumaNode(id_, parse_cpu_list(text(cpus)), _amounts(memory), costs, socket)
     if not nodes or any(MEMORY not in each.memory or each.distances.keys() - nodes for each in nodes.values()):
         raise ParseError("the machine needs NUMA nodes, each with its memory and with distances only to each other")
     return Machine(tuple(nodes[id_] for id_ in sorted(nodes)), integer(threads, 1))
@@ -123,14 +160,30 @@ def _encode_config(config: KubeletConfig) -> Json:
         "cpuOptions": dict(config.cpu_options),
         "pinsCpus": config.pins_cpus,
         "pinsMemory": config.pins_memory,
+        "topologyOptions": dict(config.topology_options),
+        "optionsKnown": config.options_known,
+        "scopeKnown": config.scope_known,
     }
 
 
 def _decode_config(value: object) -> KubeletConfig:
     policy, scope, max_nodes, options = fields(value, "policy", "scope", "maxNumaNodes", "cpuOptions")
-    cpu_options = {text(name): text(option) for name, option in mapping(options).items()}
-    pins = map(flag, fields(value, "pinsCpus", "pinsMemory"))
-    return KubeletConfig(text(policy), text(scope), integer(max_nodes), cpu_options, *pins)
+    (pins_cpus, pins_memory), optional = fields(value, "pinsCpus", "pinsMemory"), mapping(value)
+    return KubeletConfig(
+        text(policy),
+        text(scope),
+        integer(max_nodes),
+        _options(options),
+        flag(pins_cpus),
+        flag(pins_memory),
+        topology_options=_options(optional.get("topologyOptions")),
+        options_known=flag(optional.get("optionsKnown", False)),
+        scope_known=flag(optional.get("scopeKnown", True)),
+    )
+
+
+def _options(value: object) -> Mapping[str, str]:
+    return {text(name): text(option) for name, option in mapping(value).items()}
 
 
 def _encode_grant(grant: Grant) -> Json:

@@ -1,20 +1,30 @@
 """Turns a snapshot into each zone's capacity, allocatable and available."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nrt_operator.core.accounting.devices import (
+    DeviceGroup,
+    device_ids,
+    group_devices,
+    known_devices,
+    listed_resources,
+    present_devices,
+)
 from nrt_operator.core.accounting.estimate import unlisted_holdings
 from nrt_operator.core.accounting.holdings import Holding, find_holdings
 from nrt_operator.core.accounting.managers import Managers, find_managers
 from nrt_operator.core.accounting.memory import held_memory, memory_groups
+from nrt_operator.core.accounting.needs import is_covered
+from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import Device, Grant, MemoryBlock, NumaNode, Snapshot
-from nrt_operator.core.values.names import CPU, MEMORY, is_device
+from nrt_operator.core.values.names import CPU, MEMORY
 
 
 class Figures(NamedTuple):
-    """Whole CPUs, bytes or devices."""
+    """One resource in one zone, in whole CPUs, bytes or devices."""
 
     capacity: int
     allocatable: int
@@ -26,6 +36,8 @@ ByNode = dict[tuple[int, str], Figures]  # By NUMA node and resource
 
 @dataclass(frozen=True)
 class Zone:
+    """A NUMA node and its figures."""
+
     node: NumaNode
     resources: Mapping[str, Figures]  # Sorted. Every zone has the same names.
     memory_group: tuple[int, ...]
@@ -33,23 +45,30 @@ class Zone:
 
 @dataclass(frozen=True)
 class Account:
+    """What a snapshot comes to: the zones' figures, and who holds the rest."""
+
     zones: Sequence[Zone]
     managers: Managers
     holdings: Sequence[Holding]
     missing_ledgers: Sequence[str]  # The fields of Ledgers that were needed and not there
+    covered_uids: Sequence[str] = ()  # The pods whose every grant is subtracted
+    known_devices: frozenset[Device] = frozenset()
+    device_groups: Mapping[str, Sequence[DeviceGroup]] = field(default_factory=dict)  # By resource
 
     @property
     def exact(self) -> bool:
         return not self.missing_ledgers
 
 
-def account(snapshot: Snapshot) -> Account:
+def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
     """Raises KubeletStartingError if the snapshot doesn't tell what is held."""
-    managers = find_managers(snapshot)
-    holdings = find_holdings(snapshot, managers)
+    managers, caches = find_managers(snapshot), caches or PodCaches()
+    holdings = find_holdings(snapshot, managers, caches)
     grants = [grant for holding in holdings for grant in holding.grants.values()]
     blocks = [block for grant in grants for block in grant.memory] if managers.memory else []
-    devices = _devices(snapshot, grants)
+    held_devices = frozenset[Device]().union(*(grant.devices for grant in grants))
+    device_resources = listed_resources(snapshot, held_devices)
+    devices = _devices(snapshot, device_resources, held_devices)
     figures = _cpus(snapshot, managers.cpu, grants) | _memory(snapshot, managers.memory, blocks) | devices
 
     ledgers = snapshot.ledgers
@@ -70,7 +89,17 @@ def account(snapshot: Snapshot) -> Account:
         )
         for node in snapshot.machine.nodes
     ]
-    return Account(zones, managers, holdings, missing)
+
+    known = known_devices(snapshot, held_devices)
+    device_groups = {
+        name: [_less_unlisted(group, [unlisted[zone.node.id, name] for zone in zones]) for group in counted]
+        for name, counted in group_devices(snapshot, device_resources, known, held_devices).items()
+    }
+    live = [(holding.pod, holding.grants) for holding in holdings if holding.pod]
+    context = managers, device_resources, set(missing)
+    covered = caches.map(is_covered, ((pod.uid, (pod, held, *context)) for pod, held in live))
+    covered_uids = [pod.uid for (pod, _), whole in zip(live, covered, strict=True) if whole]
+    return Account(zones, managers, holdings, missing, covered_uids, known, device_groups)
 
 
 def _bounded(figures: Figures | None, unlisted: int) -> Figures:
@@ -107,20 +136,16 @@ def _memory(snapshot: Snapshot, managed: bool, blocks: Sequence[MemoryBlock]) ->
     }
 
 
-def _devices(snapshot: Snapshot, grants: Sequence[Grant]) -> ByNode:
-    healthy = snapshot.allocatable.devices
-    held = frozenset[Device]().union(*(grant.devices for grant in grants))
-    held_ids, healthy_ids = ({(each.resource, each.id) for each in devices} for devices in (held, healthy))
-    unhealthy = {each for each in held if (each.resource, each.id) not in healthy_ids}
-
-    allocatable = Counter((each.node, each.resource) for each in healthy)
-    capacity = allocatable + Counter((each.node, each.resource) for each in unhealthy)
-    available = Counter((each.node, each.resource) for each in healthy if (each.resource, each.id) not in held_ids)
-
-    # The scheduler doesn't check a resource that no zone lists. That is right for devices without
-    # topology, and wrong for those whose plugin is away.
-    zoned = {resource for node, resource in capacity if node is not None}
-    away = set(filter(is_device, snapshot.last_resources & snapshot.node.resources))
-    away -= {resource for _, resource in allocatable}
-    keys = [(node.id, resource) for node in snapshot.machine.nodes for resource in zoned | away]
+def _devices(snapshot: Snapshot, resources: Iterable[str], held: Set[Device]) -> ByNode:
+    healthy, held_ids = snapshot.allocatable.devices, device_ids(held)
+    capacity = Counter((node, resource) for resource, _, node in present_devices(snapshot, held))
+    allocatable = Counter((node, resource) for resource, _, node in healthy)
+    available = Counter((node, resource) for resource, id_, node in healthy if (resource, id_) not in held_ids)
+    keys = [(node.id, resource) for node in snapshot.machine.nodes for resource in resources]
     return {key: Figures(capacity[key], allocatable[key], available[key]) for key in keys}
+
+
+def _less_unlisted(group: DeviceGroup, unlisted: Sequence[int]) -> DeviceGroup:
+    """`unlisted` is by zone. Any of those devices may be from this group."""
+    most = max(unlisted[zone] for zone in group.zones or range(len(unlisted)))
+    return group._replace(free=max(0, group.free - most))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.managers import Managers
-from nrt_operator.core.accounting.pod_cache import PodCache
+from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.pods import Pod, PodName
 from nrt_operator.core.accounting.snapshot import NOTHING, POD_LEVEL, Grant, Grants, Ledgers, Snapshot, join_grants
 from nrt_operator.core.values.errors import KubeletStartingError
@@ -21,7 +21,7 @@ class Holding(NamedTuple):
     pod: Pod | None = None  # None if the API doesn't know it: just deleted, or a static pod without a mirror.
 
 
-def find_holdings(snapshot: Snapshot, managers: Managers) -> list[Holding]:
+def find_holdings(snapshot: Snapshot, managers: Managers, caches: PodCaches | None = None) -> list[Holding]:
     recorded = snapshot.ledgers.pods
     # A live pod comes last, and so takes the name from a finished one.
     by_name = {pod.key: pod for pod in sorted(snapshot.pods, key=lambda pod: (not pod.finished, pod.uid))}
@@ -46,7 +46,10 @@ def find_holdings(snapshot: Snapshot, managers: Managers) -> list[Holding]:
         # It has yet to read its static pods, whose UIDs are plain hashes.
         strangers += (Holding(("", uid), entry) for uid, entry in unknown.items() if "-" not in uid)
 
-    return [*_live_holdings(snapshot, managers, listed), *(_count_pool_once(each) for each in strangers)]
+    return [
+        *_live_holdings(snapshot, managers, listed, caches or PodCaches()),
+        *(_count_pool_once(each) for each in strangers),
+    ]
 
 
 def remember_listed(snapshot: Snapshot) -> Mapping[str, Grants]:
@@ -61,10 +64,12 @@ def remember_listed(snapshot: Snapshot) -> Mapping[str, Grants]:
     }
 
 
-def _live_holdings(snapshot: Snapshot, managers: Managers, listed: Mapping[str, Grants]) -> list[Holding]:
+def _live_holdings(
+    snapshot: Snapshot, managers: Managers, listed: Mapping[str, Grants], caches: PodCaches
+) -> list[Holding]:
     recorded, reports = snapshot.ledgers.pods, {**snapshot.last_listed, **listed}
     live = [pod for pod in snapshot.pods if not pod.finished]
-    holdings = _holding.map((pod.uid, (pod, recorded.get(pod.uid), reports.get(pod.uid))) for pod in live)
+    holdings = caches.map(_holding, ((pod.uid, (pod, recorded.get(pod.uid), reports.get(pod.uid))) for pod in live))
     zoned = {device.resource for device in snapshot.allocatable.devices if device.node is not None}
     for pod, holding in zip(live, holdings, strict=True):
         unreported = pod.uid not in reports
@@ -78,7 +83,6 @@ def _live_holdings(snapshot: Snapshot, managers: Managers, listed: Mapping[str, 
     return holdings
 
 
-@PodCache
 def _holding(pod: Pod, recorded: Grants | None, reported: Grants | None) -> Holding:
     return _count_pool_once(Holding(pod.key, join_grants(recorded or {}, reported or {}), pod))
 

@@ -1,14 +1,14 @@
-"""From one scan to the next, one or two pods change. This spares the work on the others."""
+"""From one scan to the next, one or two pods change. These caches spare the work on the others."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, TypeVar, TypeVarTuple
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 
 class PodCache(Generic[*Arguments, Result]):
-    """Wraps a pure function whose arguments can be compared but not hashed. Its results must never be changed."""
+    """The last results of a pure function whose arguments can be compared but not hashed. Never change a result."""
 
     def __init__(self, function: Callable[[*Arguments], Result]) -> None:
         self._function = function
@@ -24,3 +24,16 @@ class PodCache(Generic[*Arguments, Result]):
             results.append(result)
         self._last = current
         return results
+
+
+class PodCaches:
+    """One PodCache for each function. Whoever scans again and again keeps one of these, and passes it in."""
+
+    def __init__(self) -> None:
+        self._caches: dict[object, Any] = {}
+
+    def map(
+        self, function: Callable[[*Arguments], Result], calls: Iterable[tuple[Hashable, tuple[*Arguments]]]
+    ) -> list[Result]:
+        cache: PodCache[*Arguments, Result] = self._caches.setdefault(function, PodCache(function))
+        return cache.map(calls)

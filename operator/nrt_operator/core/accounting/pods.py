@@ -1,11 +1,11 @@
 """What the accounting needs to know of a pod, as the API server shows it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from nrt_operator.core.values.names import CPU, MEMORY
-from nrt_operator.core.values.quantity import MILLI, parse_amounts
+from nrt_operator.core.values.names import CPU, MEMORY, is_memory
+from nrt_operator.core.values.quantity import MILLI, is_fractional, parse_amounts
 
 PodName = tuple[str, str]  # Namespace and name
 ContainerKind = Literal["init", "sidecar", "app"]
@@ -16,10 +16,13 @@ MIRROR_POD = "kubernetes.io/config.mirror"
 
 @dataclass(frozen=True, slots=True)
 class Container:
+    """One container of a pod, and what it requests."""
+
     name: str
     kind: ContainerKind
     requests: Mapping[str, int]  # cpu is in millicores.
     guaranteed: bool  # Its own cpu and memory requests equal its limits.
+    fractional_bytes: bool = False  # It requests memory such as 1.1Gi, which the Static memory manager refuses.
 
     @property
     def whole_cpus(self) -> int:
@@ -30,6 +33,8 @@ class Container:
 
 @dataclass(frozen=True, slots=True)
 class Pod:
+    """A pod, cut down to what decides its grants."""
+
     namespace: str
     name: str
     uid: str  # As the kubelet knows it: a static pod's differs from that of its mirror in the API.
@@ -39,6 +44,9 @@ class Pod:
     admitted: bool = True  # The kubelet has reported on it.
     pod_level_resources: bool = False
     deleted: bool = False  # Gone from the API after it finished, though a kubelet may still list it.
+    pod_level_requests: Mapping[str, int] = field(default_factory=dict)
+    static: bool = False  # It is the mirror of a static pod.
+    terminating: bool = False  # Set only for a mirror pod, whose deletion says nothing of its static pod.
 
     @property
     def key(self) -> PodName:
@@ -56,21 +64,24 @@ def parse_pod(body: Mapping[str, Any]) -> Pod:
     uid = metadata.get("uid", "")
     containers = (
         *(
-            _container(each, "sidecar" if each.get("restartPolicy") == "Always" else "init")
-            for each in spec.get("initContainers") or ()
+            _container(container, "sidecar" if container.get("restartPolicy") == "Always" else "init")
+            for container in spec.get("initContainers") or ()
         ),
-        *(_container(each, "app") for each in spec["containers"]),
+        *(_container(container, "app") for container in spec["containers"]),
     )
-    qos = status.get("qosClass")
+    qos, pod_level, static = status.get("qosClass"), spec.get("resources") or {}, MIRROR_POD in annotations
     return Pod(
         namespace=metadata.get("namespace", "default"),
         name=metadata["name"],
-        uid=annotations.get(STATIC_POD_UID, uid) if MIRROR_POD in annotations else uid,
+        uid=annotations.get(STATIC_POD_UID, uid) if static else uid,
         containers=containers,
         phase=status.get("phase", "Pending"),
-        guaranteed=qos == "Guaranteed" if qos else all(each.guaranteed for each in containers),
+        guaranteed=qos == "Guaranteed" if qos else all(container.guaranteed for container in containers),
         admitted="startTime" in status,
-        pod_level_resources=any((spec.get("resources") or {}).values()),
+        pod_level_resources=any(pod_level.values()),
+        pod_level_requests=parse_amounts(pod_level.get("requests")),
+        static=static,
+        terminating=static and "deletionTimestamp" in metadata,
     )
 
 
@@ -78,4 +89,5 @@ def _container(body: Mapping[str, Any], kind: ContainerKind) -> Container:
     resources = body.get("resources") or {}
     requests, limits = parse_amounts(resources.get("requests")), parse_amounts(resources.get("limits"))
     guaranteed = all(0 < limits.get(name, 0) == requests.get(name) for name in (CPU, MEMORY))
-    return Container(body["name"], kind, requests, guaranteed)
+    fractional = any(is_fractional(resources["requests"][name]) for name in requests if is_memory(name))
+    return Container(body["name"], kind, requests, guaranteed, fractional)

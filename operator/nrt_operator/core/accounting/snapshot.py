@@ -15,16 +15,22 @@ POD_LEVEL = ""  # Stands for a container's name where the pod as a whole holds s
 
 @dataclass(frozen=True)
 class NumaNode:
+    """One NUMA node, as sysfs shows it."""
+
     id: int
     cpus: frozenset[int]
     memory: Mapping[str, int]  # Bytes of `memory`, which includes the hugepages, and of each hugepage size.
     distances: Mapping[int, int]
+    socket: int | None = None  # None unless all its CPUs are known to be in one.
 
 
 @dataclass(frozen=True)
 class Machine:
+    """The node's hardware."""
+
     nodes: tuple[NumaNode, ...]  # In id order
     threads_per_core: int = 1
+    cores: int | None = field(default=None, compare=False)  # Those with a thread online
 
     @cached_property
     def node_of_cpu(self) -> Mapping[int, int]:
@@ -38,6 +44,8 @@ class Machine:
 
 @dataclass(frozen=True)
 class KubeletConfig:
+    """The kubelet's settings that bear on alignment."""
+
     topology_policy: str = "none"
     topology_scope: str = "container"
     max_numa_nodes: int = 8
@@ -45,16 +53,21 @@ class KubeletConfig:
     # Only what the config says. `managers.py` finds what the kubelet runs.
     pins_cpus: bool = False
     pins_memory: bool = False
+    topology_options: Mapping[str, str] = field(default_factory=dict)
+    options_known: bool = True  # False if the two kinds of options may not be those that the kubelet runs with.
+    scope_known: bool = True  # False if the scope is only the default.
 
 
 class MemoryBlock(NamedTuple):
+    """Bytes of memory, or of one size of hugepages, from a set of NUMA nodes."""
+
     resource: str
     size: int
     nodes: tuple[int, ...]  # Ascending
 
 
 class Device(NamedTuple):
-    """A device on several NUMA nodes has one of these for each."""
+    """A device on one NUMA node. One on several nodes has one of these for each."""
 
     resource: str
     id: str
@@ -91,13 +104,16 @@ class Ledger:
 
 @dataclass(frozen=True)
 class MemoryLedger(Ledger):
+    """The memory manager's state file, which also has totals for each NUMA node."""
+
     reserved: Mapping[tuple[int, str], int]  # Bytes given out, by NUMA node and resource
     balanced: bool  # False between the two writes that make up one change.
+    cells: Mapping[int, tuple[int, ...]] | None = None  # Each node's memory group. The first captures lack it.
 
 
 @dataclass(frozen=True)
 class Ledgers:
-    """None stands for a state file that is not mounted or can't be read."""
+    """The three state files. None stands for one that is not mounted or can't be read."""
 
     cpu: Ledger | None = None
     memory: MemoryLedger | None = None
@@ -115,14 +131,22 @@ class Ledgers:
 
 @dataclass(frozen=True)
 class Node:
+    """What the agent takes from its Node object."""
+
     name: str
     uid: str | None = None
     resources: frozenset[str] = frozenset()  # The names in its status
     kubelet_url: str | None = None
+    device_capacity: Mapping[str, int] = field(default_factory=dict, hash=False)  # Unhealthy devices count.
+    exhausted_devices: frozenset[str] = frozenset()  # The device resources whose allocatable is 0
+    cpu_capacity: int | None = None  # The CPUs that were online when the kubelet started
+    kubelet_version: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Everything that one scan read, and what it remembers of earlier ones."""
+
     node: Node
     machine: Machine
     config: KubeletConfig | None = None
@@ -133,6 +157,10 @@ class Snapshot:
     kubelet_just_started: bool = False
     last_listed: Mapping[str, Grants] = field(default_factory=dict)  # By UID: what earlier scans saw listed.
     last_resources: frozenset[str] = frozenset()  # The resources in the object's zones so far
+    last_devices: frozenset[Device] = frozenset()  # Those that earlier scans knew
+    dra_resources: frozenset[str] = frozenset()  # The extended resources that a DeviceClass serves
+    changing_uids: frozenset[str] = frozenset()  # Pods whose state file entries changed while the kubelet was asked
+    kubelet_purges: bool = True  # False once it is seen to keep what ended pods held.
 
     @cached_property
     def unknown_uids(self) -> Set[str]:

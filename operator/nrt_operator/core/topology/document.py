@@ -5,20 +5,27 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nrt_operator.core.accounting.figures import Account, Figures, Zone, account
+from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig, Machine, Snapshot
+from nrt_operator.core.topology import schema
+from nrt_operator.core.topology.coverage import encode_coverage
+from nrt_operator.core.topology.devices import encode_devices
 from nrt_operator.core.topology.fingerprint import fingerprint, hashed_pods
 from nrt_operator.core.topology.holders import encode_holders
 from nrt_operator.core.topology.placement import encode_placement, locate_containers
+from nrt_operator.core.topology.schema import Attribute, Metadata, ResourceInfo, ZoneInfo
 from nrt_operator.core.values import names
 from nrt_operator.core.values.quantity import format_bytes
 
-Document = dict[str, Any]
+Document = Any  # Until every user imports `schema.Document`
 
 LEGACY_POLICIES = {"best-effort": "BestEffort", "restricted": "Restricted", SINGLE_NUMA_NODE: "SingleNUMANode"}
 
 
 @dataclass(frozen=True)
 class Options:
+    """The settings that shape the object."""
+
     fingerprint_method: str | None = "all"
     exclusive_rule: str = "released"
     informer_mode: str = "Dedicated"
@@ -30,28 +37,30 @@ class Options:
 
 
 class Report(NamedTuple):
-    document: Document
+    """The object, and the account that it was made from."""
+
+    document: schema.Document
     account: Account
 
 
-def describe(snapshot: Snapshot, options: Options) -> Report:
+def describe(snapshot: Snapshot, options: Options, caches: PodCaches | None = None) -> Report:
     """Raises KubeletStartingError if the snapshot doesn't tell what is held."""
-    result, machine, config = account(snapshot), snapshot.machine, snapshot.config
+    result, machine, config = account(snapshot, caches), snapshot.machine, snapshot.config
     resources = [name for name in result.zones[0].resources if _is_published(name, result, options)]
-    attributes = _kubelet_attributes(snapshot, result)
+    attributes = _kubelet_attributes(snapshot, result) | _resource_attributes(result, options)
     vectors: Mapping[int, str] = {}
     if method := options.fingerprint_method:
         pods = hashed_pods(snapshot.pods, options.informer_mode, method, options.exclusive_rule, resources)
         attributes[names.FINGERPRINT] = fingerprint(pod.key for pod in pods)
         attributes[names.FINGERPRINT_METHOD] = method
         if options.container_placement and config and config.topology_policy == SINGLE_NUMA_NODE:
-            containers = locate_containers(pods, result.holdings, machine, resources)
+            containers = locate_containers(pods, result.holdings, machine, resources, caches)
             attributes[names.PLACEMENT_METADATA], vectors = encode_placement(containers, len(machine.nodes))
 
-    document: Document = {
+    document: schema.Document = {
         "apiVersion": names.API_VERSION,
         "kind": names.KIND,
-        "metadata": _metadata(snapshot, result, options),
+        "metadata": _metadata(snapshot, result, options, caches),
         "attributes": _pairs(attributes),
         "zones": [
             _zone(index, zone, machine, resources, vectors.get(index)) for index, zone in enumerate(result.zones)
@@ -66,60 +75,95 @@ def describe_hardware(snapshot: Snapshot) -> Report:
     """The zones of a machine whose kubelet was not asked, so with nothing said about one."""
     document, result = describe(snapshot, Options(fingerprint_method=None, holders_max_bytes=None))
     del document["attributes"]
-    return Report(document | {"metadata": {"name": snapshot.node.name}}, result)
+    document["metadata"] = {"name": snapshot.node.name}
+    return Report(document, result)
 
 
-def published_config(document: Mapping[str, Any]) -> KubeletConfig | None:
+def published_attributes(document: Mapping[str, Any] | None) -> dict[str, str]:
+    return {pair["name"]: pair["value"] for pair in (document.get("attributes") if document else None) or ()}
+
+
+def published_config(document: Mapping[str, Any] | None) -> KubeletConfig | None:
     """The topology settings that an existing object states, whoever wrote it."""
-    attributes = {each["name"]: each["value"] for each in document.get("attributes") or ()}
+    attributes = published_attributes(document)
     if names.TOPOLOGY_POLICY not in attributes:
         return None
     default, max_nodes = KubeletConfig(), attributes.get(names.MAX_NUMA_NODES, "")
-    options = (each.partition("=") for each in attributes.get(names.CPU_POLICY_OPTIONS, "").split(",") if each)
     return KubeletConfig(
         topology_policy=attributes[names.TOPOLOGY_POLICY],
         topology_scope=attributes.get(names.TOPOLOGY_SCOPE, default.topology_scope),
-        max_numa_nodes=int(max_nodes) if max_nodes.isdecimal() else default.max_numa_nodes,
-        cpu_options={name: value for name, _, value in options},
+        max_numa_nodes=int(max_nodes) if max_nodes.isdecimal() and len(max_nodes) < 20 else default.max_numa_nodes,
+        cpu_options=_decode_options(attributes.get(names.CPU_POLICY_OPTIONS, "")),
+        topology_options=_decode_options(attributes.get(names.TOPOLOGY_POLICY_OPTIONS, "")),
+        options_known=attributes.get(names.POLICY_OPTIONS) == names.KNOWN,
+        scope_known=names.TOPOLOGY_SCOPE in attributes and attributes.get(names.POLICY_SCOPE) != names.UNKNOWN,
     )
 
 
-def published_resources(document: Mapping[str, Any]) -> frozenset[str]:
+def published_resources(document: schema.Document | None) -> frozenset[str]:
     """The resources that our own last object lists. Another updater's may list devices that have no zone."""
-    if (document.get("metadata", {}).get("labels") or {}).get(names.MANAGED_BY_LABEL) != names.MANAGED_BY:
+    if not document or (document["metadata"].get("labels") or {}).get(names.MANAGED_BY_LABEL) != names.MANAGED_BY:
         return frozenset()
-    return frozenset(each["name"] for zone in document.get("zones") or () for each in zone.get("resources") or ())
+    return frozenset(entry["name"] for zone in document.get("zones") or () for entry in zone.get("resources") or ())
+
+
+def _is_managed(resource: str, result: Account) -> bool:
+    return result.managers.cpu if resource == names.CPU else result.managers.memory or not names.is_memory(resource)
 
 
 def _is_published(resource: str, result: Account, options: Options) -> bool:
-    managed = result.managers.cpu if resource == names.CPU else result.managers.memory or not names.is_memory(resource)
-    return resource not in options.excluded_resources and (managed or not options.omit_unmanaged)
+    return resource not in options.excluded_resources and (_is_managed(resource, result) or not options.omit_unmanaged)
 
 
 def _kubelet_attributes(snapshot: Snapshot, result: Account) -> dict[str, str]:
     attributes = {}
     if config := snapshot.config:
-        attributes[names.TOPOLOGY_POLICY] = config.topology_policy
-        attributes[names.TOPOLOGY_SCOPE] = config.topology_scope
-        attributes[names.MAX_NUMA_NODES] = str(config.max_numa_nodes)
-        if config.cpu_options:
-            attributes[names.CPU_POLICY_OPTIONS] = ",".join(map("=".join, sorted(config.cpu_options.items())))
-    return attributes | {
+        attributes = {
+            names.TOPOLOGY_POLICY: config.topology_policy,
+            names.TOPOLOGY_SCOPE: config.topology_scope,
+            names.POLICY_SCOPE: "" if config.scope_known else names.UNKNOWN,
+            names.MAX_NUMA_NODES: str(config.max_numa_nodes),
+            names.TOPOLOGY_POLICY_OPTIONS: _encode_options(config.topology_options),
+            names.CPU_POLICY_OPTIONS: _encode_options(config.cpu_options),
+        }
+    attributes |= {
+        names.POLICY_OPTIONS: names.KNOWN if config and config.options_known else names.UNKNOWN,
         names.CPU_POLICY: "static" if result.managers.cpu else "none",
         names.MEMORY_POLICY: "Static" if result.managers.memory else "None",
         names.THREADS_PER_CORE: str(snapshot.machine.threads_per_core),
         names.ACCOUNTING: "exact" if result.exact else "estimated",
+        names.ENDED_PODS: "" if snapshot.kubelet_purges else names.HELD,
     }
+    return {name: value for name, value in attributes.items() if value}
 
 
-def _metadata(snapshot: Snapshot, result: Account, options: Options) -> Document:
+def _resource_attributes(result: Account, options: Options) -> dict[str, str]:
+    """What a model of admission needs to know beyond the zones' figures."""
+    attributes = {names.COVERED_PODS: encode_coverage(result.covered_uids)}
+    left_out = options.excluded_resources
+    if excluded := [name for name in result.zones[0].resources if name in left_out and _is_managed(name, result)]:
+        attributes[names.EXCLUDED_RESOURCES] = ",".join(excluded)
+    for name in sorted(result.device_groups.keys() - left_out):
+        attributes[names.DEVICES_PREFIX + name] = encode_devices(result.device_groups[name])
+    return attributes
+
+
+def _encode_options(options: Mapping[str, str]) -> str:
+    return ",".join(map("=".join, sorted(options.items())))
+
+
+def _decode_options(text: str) -> dict[str, str]:
+    return {name: value for name, _, value in (pair.partition("=") for pair in text.split(",") if pair)}
+
+
+def _metadata(snapshot: Snapshot, result: Account, options: Options, caches: PodCaches | None) -> Metadata:
     node, machine = snapshot.node, snapshot.machine
     free_cpus = ",".join(str(zone.resources[names.CPU].available) for zone in result.zones)
     annotations = {names.FREE_CPUS_ANNOTATION: free_cpus}
     if limit := options.holders_max_bytes:
         reserved = machine.node_of_cpu.keys() - snapshot.allocatable.cpus if result.managers.cpu else set()
-        annotations[names.HOLDERS_ANNOTATION] = encode_holders(result.holdings, machine, reserved, limit)
-    metadata: Document = {
+        annotations[names.HOLDERS_ANNOTATION] = encode_holders(result.holdings, machine, reserved, limit, caches)
+    metadata: Metadata = {
         "name": node.name,
         "labels": {names.MANAGED_BY_LABEL: names.MANAGED_BY},
         "annotations": annotations,
@@ -129,9 +173,11 @@ def _metadata(snapshot: Snapshot, result: Account, options: Options) -> Document
     return metadata
 
 
-def _zone(index: int, zone: Zone, machine: Machine, resources: Iterable[str], vector: str | None) -> Document:
+def _zone(index: int, zone: Zone, machine: Machine, resources: Iterable[str], vector: str | None) -> ZoneInfo:
     zone_of = machine.zone_of_node
     attributes = {names.NUMA_NODE_ID: str(zone.node.id)}
+    if zone.node.socket is not None:
+        attributes[names.SOCKET_ID] = str(zone.node.socket)
     if group := [names.zone_name(zone_of[node]) for node in zone.memory_group if node in zone_of]:
         attributes[names.MEMORY_GROUP] = ",".join(group)
     if vector:
@@ -147,7 +193,7 @@ def _zone(index: int, zone: Zone, machine: Machine, resources: Iterable[str], ve
     }
 
 
-def _resource(name: str, figures: Figures) -> Document:
+def _resource(name: str, figures: Figures) -> ResourceInfo:
     capacity, allocatable, available = map(format_bytes if names.is_memory(name) else str, figures)
     return {"name": name, "capacity": capacity, "allocatable": allocatable, "available": available}
 
@@ -157,5 +203,5 @@ def _legacy_policy(config: KubeletConfig) -> str:
     return f"{policy}{config.topology_scope.title()}Level" if policy else "None"
 
 
-def _pairs(attributes: Mapping[str, str]) -> list[dict[str, str]]:
+def _pairs(attributes: Mapping[str, str]) -> list[Attribute]:
     return [{"name": name, "value": value} for name, value in attributes.items()]

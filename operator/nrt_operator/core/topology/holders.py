@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nrt_operator.core.accounting.holdings import Holding
-from nrt_operator.core.accounting.pod_cache import PodCache
+from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import NOTHING, Grant, Machine
 from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.core.values.errors import ParseError, quote
@@ -39,10 +39,17 @@ class Holders:
     pods_cut: int  # How many pods didn't fit in the annotation
 
 
-def encode_holders(holdings: Iterable[Holding], machine: Machine, reserved_cpus: Iterable[int], max_bytes: int) -> str:
+def encode_holders(
+    holdings: Iterable[Holding],
+    machine: Machine,
+    reserved_cpus: Iterable[int],
+    max_bytes: int,
+    caches: PodCaches | None = None,
+) -> str:
     """Over the limit, pods with devices or CPUs stay before those with only memory."""
     pods: dict[str, dict[str, Any]] = defaultdict(dict)
-    for name, containers in _encode_holding.map((each.key, (each, machine)) for each in holdings):
+    calls = ((holding.key, (holding, machine)) for holding in holdings)
+    for name, containers in (caches or PodCaches()).map(_encode_holding, calls):
         if containers:
             pods[name].update(containers)
     document = {
@@ -74,7 +81,6 @@ def decode_holders(text: str) -> Holders:
         raise ParseError(f"the holders annotation is damaged: {quote(error)}") from error
 
 
-@PodCache
 def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[str, Any]]:
     requests = {each.name: each.requests for each in holding.pod.containers} if holding.pod else {}
     return "/".join(holding.key), {

@@ -1,9 +1,8 @@
 """Which parts of an object are the agent's, and how to take them from another writer."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from nrt_operator.core.topology.document import Document
+from nrt_operator.core.topology.schema import Document, OwnedPart
 from nrt_operator.core.values import names
 
 _FIELDS = ("zones", "attributes", "topologyPolicies")
@@ -18,8 +17,8 @@ _ANNOTATIONS = (
 )
 
 
-def owned_part(document: Mapping[str, Any]) -> Document:
-    """With None for what is absent, so it is also a merge patch. Users' labels and annotations are not in it."""
+def owned_part(document: Document) -> OwnedPart:
+    """Users' labels and annotations are not in it."""
     metadata = document["metadata"]
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
     return {
@@ -28,16 +27,18 @@ def owned_part(document: Mapping[str, Any]) -> Document:
             "annotations": {name: annotations.get(name) for name in _ANNOTATIONS},
             "ownerReferences": metadata.get("ownerReferences"),
         },
-        **{name: document.get(name) for name in _FIELDS},
+        "zones": document.get("zones"),
+        "attributes": document.get("attributes"),
+        "topologyPolicies": document.get("topologyPolicies"),
     }
 
 
-def takeover_patch(current: Document, desired: Document) -> Document | None:
+def takeover_patch(current: Document, desired: Document) -> Any:
     """A merge patch, if the object has something to remove. An apply removes only what its own manager set."""
     have, want = owned_part(current), owned_part(desired)
     have_meta, want_meta = have["metadata"], want["metadata"]
     if (
-        any(have[name] is not None and want[name] is None for name in _FIELDS)
+        any(have.get(name) is not None and want.get(name) is None for name in _FIELDS)
         or any(
             have_meta["annotations"][name] is not None and not want_meta["annotations"][name] for name in _ANNOTATIONS
         )
@@ -48,10 +49,10 @@ def takeover_patch(current: Document, desired: Document) -> Document | None:
     return None
 
 
-def last_other_manager(document: Mapping[str, Any]) -> str | None:
-    """A writer that only removes fields leaves no name."""
+def last_other_manager(document: Document) -> str | None:
+    """The other program that most likely wrote the object last. One that only removes fields leaves no name."""
     ours = (names.AGENT_FIELD_MANAGER, names.CONTROLLER_FIELD_MANAGER)
-    others = [each for each in document["metadata"].get("managedFields") or () if each.get("manager") not in ours]
+    others = [entry for entry in document["metadata"].get("managedFields") or () if entry.get("manager") not in ours]
     fields = {f"f:{name}" for name in _FIELDS}
-    ranked = sorted(others, key=lambda each: (bool(fields & set(each.get("fieldsV1", ()))), each.get("time", "")))
+    ranked = sorted(others, key=lambda entry: (bool(fields & set(entry.get("fieldsV1", ()))), entry.get("time", "")))
     return ranked[-1].get("manager") if ranked else None

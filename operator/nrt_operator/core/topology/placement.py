@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xxhash import xxh64_intdigest
 
 from nrt_operator.core.accounting.holdings import Holding
-from nrt_operator.core.accounting.pod_cache import PodCache
+from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.accounting.snapshot import NOTHING, POD_LEVEL, Grant, Grants, Machine
 from nrt_operator.core.topology.fingerprint import exclusive_containers
@@ -19,17 +19,23 @@ _LEB89 = [symbol for symbol in map(chr, range(0x21, 0x7F)) if symbol not in '"&<
 
 
 class Placement(NamedTuple):
+    """The values of the object's placement attribute and of its zones'."""
+
     metadata: str
     vectors: Mapping[int, str]  # By zone. The busiest has none: it holds every container that is in no vector.
 
 
 def locate_containers(
-    pods: Iterable[Pod], holdings: Iterable[Holding], machine: Machine, zone_resources: Collection[str]
+    pods: Iterable[Pod],
+    holdings: Iterable[Holding],
+    machine: Machine,
+    zone_resources: Collection[str],
+    caches: PodCaches | None = None,
 ) -> dict[ContainerName, int]:
     """The scheduler checks the number of containers, so those that hold nothing are put in zone 0."""
     held = {holding.pod.uid: holding.grants for holding in holdings if holding.pod}
-    located = _locate.map((pod.uid, (pod, held.get(pod.uid, {}), machine, zone_resources)) for pod in pods)
-    return dict(chain.from_iterable(located))
+    calls = ((pod.uid, (pod, held.get(pod.uid, {}), machine, zone_resources)) for pod in pods)
+    return dict(chain.from_iterable((caches or PodCaches()).map(_locate, calls)))
 
 
 def encode_placement(containers: Mapping[ContainerName, int], zone_count: int) -> Placement:
@@ -60,7 +66,6 @@ def leb89(value: int) -> str:
             return symbols
 
 
-@PodCache
 def _locate(
     pod: Pod, grants: Grants, machine: Machine, zone_resources: Collection[str]
 ) -> list[tuple[ContainerName, int]]:

@@ -25,6 +25,15 @@ MAX_NUMA_NODES = "topologyManagerMaxNUMANodes"
 CPU_POLICY = "cpuManagerPolicy"
 MEMORY_POLICY = "memoryManagerPolicy"
 CPU_POLICY_OPTIONS = "cpuManagerPolicyOptions"  # `name=value` pairs joined by commas; absent when there are none.
+TOPOLOGY_POLICY_OPTIONS = "topologyManagerPolicyOptions"  # The same
+POLICY_OPTIONS = "policyOptions"  # KNOWN, or UNKNOWN if the kubelet's config could not be read or trusted
+POLICY_SCOPE = "policyScope"  # UNKNOWN if TOPOLOGY_SCOPE is only the default; absent otherwise.
+KNOWN, UNKNOWN = "known", "unknown"
+EXCLUDED_RESOURCES = "excludedResources"  # Joined by commas; absent when there are none.
+DEVICES_PREFIX = "devices/"  # Followed by a resource's name. See `core/topology/devices.py`.
+COVERED_PODS = "coveredPods"  # See `core/topology/coverage.py`.
+ENDED_PODS = "endedPods"  # HELD while the kubelet doesn't release what ended pods held; absent otherwise.
+HELD = "held"
 THREADS_PER_CORE = "threadsPerCore"
 ACCOUNTING = "accounting"  # `exact` or `estimated`
 FINGERPRINT = "nodeTopologyPodsFingerprint"
@@ -33,7 +42,8 @@ PLACEMENT_METADATA = f"{GROUP}/numaplacement-metadata"
 
 # Attributes of a zone
 NUMA_NODE_ID = "numaNodeId"
-MEMORY_GROUP = "memoryGroup"  # Zone names joined by commas; absent unless memory spans this zone and others.
+SOCKET_ID = "socketId"  # Absent unless all of the zone's CPUs are known to be in one socket.
+MEMORY_GROUP = "memoryGroup"  # Zone names joined by commas; absent unless a block that spans zones touches this one.
 PLACEMENT_VECTOR = f"{GROUP}/numaplacement-vector"
 
 CPU = "cpu"

@@ -42,6 +42,11 @@ def parse_amounts(resources: Mapping[str, object] | None) -> dict[str, int]:
     return {name: parse_amount(name, value) for name, value in (resources or {}).items()}
 
 
+def is_fractional(value: object) -> bool:
+    """Whether a quantity is no whole number once the API server has rounded it up to thousandths."""
+    return _amount(str(value), MILLI) % MILLI != 0 and _amount(str(value), MILLI) != _LARGEST
+
+
 def format_bytes(size: int) -> str:
     """The shortest exact quantity."""
     for unit, factor in reversed(_BINARY.items()):

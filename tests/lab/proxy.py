@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from .api import HOST, PORT
+from .authority import Authority
 from .control_plane import ControlPlane
 
 EVERY_VERB = ("list", "watch", "write")
@@ -23,10 +24,11 @@ class Attempt(NamedTuple):
 
 
 class Proxy(ThreadingHTTPServer):
-    def __init__(self, plane: ControlPlane) -> None:
+    def __init__(self, plane: ControlPlane, authority: Authority | None = None) -> None:
+        """`authority` signs its certificate, in place of the cluster's."""
         super().__init__((HOST, 0), _Handler)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(*plane.authority.issue("proxy", HOST))
+        tls.load_cert_chain(*(authority or plane.authority).issue("proxy", HOST))
         self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.upstream_tls = ssl.create_default_context(cafile=plane.authority.certificate)
         self.environment = {"KUBERNETES_SERVICE_PORT": str(self.server_port)}  # For a client that should come here
@@ -43,6 +45,10 @@ class Proxy(ThreadingHTTPServer):
     def drop_events(self) -> None:
         self.dropping = True
 
+    def go_silent(self) -> None:
+        """The open watches carry nothing more, not even their end, and stay connected. New ones work."""
+        self.silenced = set(self.watches)
+
     def end_watches(self, status: int | None = None, *, only: str | None = None, new_ones_too: bool = False) -> None:
         """With a status, they end in an error event. `only` names a resource."""
         event = {"type": "ERROR", "object": _status(status)}
@@ -57,6 +63,7 @@ class Proxy(ThreadingHTTPServer):
         self.refusals: dict[str, int] = {}
         self.retry_after: int | None = None
         self.dropping = False
+        self.silenced: set[queue.SimpleQueue[bytes]] = set()
         self.first_lines: list[bytes] = []
 
     def times(self, verb: str, resource: str, since: float) -> list[float]:
@@ -111,9 +118,10 @@ class _Handler(BaseHTTPRequestHandler):
                 for line in reply:
                     if lines not in self.server.watches:
                         break
-                    if not self.server.dropping:
+                    if not (self.server.dropping or lines in self.server.silenced):
                         lines.put(line)
-            lines.put(b"")
+            if lines not in self.server.silenced:
+                lines.put(b"")
 
         self.server.watches[lines] = resource
         threading.Thread(target=follow, daemon=True).start()

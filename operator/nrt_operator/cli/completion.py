@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 import click
 from click.shell_completion import ShellComplete
 
+from nrt_operator.cli.connection import LOGIN_FLAGS
 from nrt_operator.cli.main import main
 from nrt_operator.core.values.errors import NrtError
 from nrt_operator.core.values.names import TOPOLOGIES_PATH
@@ -42,10 +43,8 @@ def complete_for_kubectl() -> None:
 
 def _names(ctx: click.Context, start: str, path_in: Callable[[str], str]) -> list[str]:
     """`path_in` is given the default namespace. A prompt is no place for an error message."""
-    with (
-        suppress(NrtError),
-        closing(BlockingClient(log_in(ctx.params.get("kubeconfig"), ctx.params.get("context")))) as rest,
-    ):
-        found = (each["metadata"]["name"] for each in rest.items(path_in(rest.login.namespace), metadata_only=True))
+    flags = {name: value for name, value in ctx.params.items() if name in LOGIN_FLAGS and value}
+    with suppress(NrtError), closing(BlockingClient(log_in(**flags))) as client:
+        found = (body["metadata"]["name"] for body in client.items(path_in(client.login.namespace), metadata_only=True))
         return [name for name in found if name.startswith(start)]
     return []

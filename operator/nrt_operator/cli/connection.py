@@ -9,13 +9,25 @@ from typing import Any
 import click
 
 from nrt_operator.cli.formats import FOR_PEOPLE, FOR_PROGRAMS
+from nrt_operator.core.values.duration import parse_duration
+from nrt_operator.core.values.errors import ParseError
 from nrt_operator.kube.blocking_client import BlockingClient, Progress
 from nrt_operator.kube.inventory import Inventory
 from nrt_operator.kube.login import log_in
 
+LOGIN_FLAGS = ("kubeconfig", "context", "as_user", "as_groups", "request_timeout")  # The arguments of `log_in`
+
 output_option = click.option(
     "-o", "--output", type=click.Choice(FOR_PEOPLE + FOR_PROGRAMS), default="table", help="The format of the answer."
 )
+
+
+def _seconds(text: str) -> float:
+    """As kubectl reads it: a bare number is seconds."""
+    try:
+        return parse_duration(f"{text}s" if text.isdecimal() else text)
+    except ParseError as error:
+        raise click.BadParameter(str(error)) from error
 
 
 def with_inventory(command: Callable[..., None]) -> Callable[..., None]:
@@ -24,10 +36,16 @@ def with_inventory(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("-l", "--selector", metavar="LABELS", help="Only the nodes that match this label selector.")
     @click.option("--kubeconfig", type=click.Path(), metavar="FILE", help="By default $KUBECONFIG or ~/.kube/config.")
     @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+    @click.option("--as", "as_user", metavar="USER", help="Act as this user or service account.")
+    @click.option("--as-group", "as_groups", metavar="GROUP", multiple=True, help="Act in this group. Can be repeated.")
+    @click.option(
+        "--request-timeout", type=_seconds, metavar="DURATION", help="Give up on a request after this, such as 30s."
+    )
     @functools.wraps(command)
-    def connected(selector: str | None, kubeconfig: str | None, context: str | None, **arguments: Any) -> None:
-        with _progress() as progress, closing(BlockingClient(log_in(kubeconfig, context), progress)) as rest:
-            command(Inventory(rest, selector), **arguments)
+    def connected(selector: str | None, **arguments: Any) -> None:
+        login = log_in(**{name: arguments.pop(name) for name in LOGIN_FLAGS})
+        with _progress() as progress, closing(BlockingClient(login, progress)) as client:
+            command(Inventory(client, selector), **arguments)
 
     return connected
 

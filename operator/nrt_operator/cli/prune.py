@@ -15,8 +15,9 @@ def command(inventory: Inventory, dry_run: bool) -> None:
     # Objects first: an agent that starts in between is then seen, or has changed its object.
     objects = inventory.our_objects()
     served = {agent.node for agent in inventory.agents()}
-    orphans, deleted = [each for each in objects if each["name"] not in served], False
-    screen, remarks = Screen(), Screen(stderr=True)
+    orphans, deleted = [metadata for metadata in objects if metadata["name"] not in served], False
+    screen, remarks, login = Screen(), Screen(stderr=True), inventory.rest.login
+    remarks.prose(f"Pruning at {login.server}, " + (f"context {login.context}." if login.context else "as this pod."))
     for metadata in orphans:
         if dry_run:
             outcome = "would be deleted"

@@ -22,13 +22,18 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 _WATCH_SECONDS = 300
 _TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=60)
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=_WATCH_SECONDS + 30)
-_BUSY_RETRIES = 5
+_BUSY_RETRIES = 10  # As in client-go
+_LONGEST_WAIT = 60
+_RELISTS = 3
 
 
 class BlockingClient:
+    """A client of the API server for code that has no event loop."""
+
     def __init__(self, login: Login, progress: Progress = lambda *_: None) -> None:
         self.login = login
         self._progress = progress
+        self._timeout = aiohttp.ClientTimeout(total=login.request_timeout) if login.request_timeout else _TIMEOUT
         self._runner = asyncio.Runner()
         self._api = self._runner.run(_connect(login))
 
@@ -49,9 +54,19 @@ class BlockingClient:
         self._request("DELETE", path, body=options)
 
     def items(self, path: str, query: Query | None = None, *, metadata_only: bool = False) -> Iterator[Body]:
-        """Only one page is in memory at a time."""
-        for page in self._pages(path, query or {}, {"Accept": _METADATA_ONLY} if metadata_only else {}):
-            yield from page.get("items") or ()
+        """Only one page is in memory at a time. If the list expires halfway, a new one gives the rest."""
+        given: set[str] = set()
+        for relists_left in reversed(range(_RELISTS + 1)):
+            try:
+                for page in self._pages(path, query or {}, {"Accept": _METADATA_ONLY} if metadata_only else {}):
+                    for body in page.get("items") or ():
+                        if (key := f"{body['metadata'].get('namespace')}/{body['metadata']['name']}") not in given:
+                            given.add(key)
+                            yield body
+                return
+            except ApiError as error:
+                if error.status != HTTPStatus.GONE or not relists_left:
+                    raise
 
     def follow(self, path: str, query: Query, present: set[str]) -> Iterator[tuple[str, Body | None]]:
         """Each object by name, then every change, until the server ends the watch. None stands for a deletion.
@@ -59,24 +74,24 @@ class BlockingClient:
         `present` is kept up to date. Passed in again, it reveals what was deleted between two watches.
         """
         missing, version = set(present), None
-        for page in self._pages(path, query, {}):  # A watch that names no version can stay silent on 1.34.
-            version = page["metadata"]["resourceVersion"]
-            for body in page.get("items") or ():
-                missing.discard(body["metadata"]["name"])
-                yield _note(present, body["metadata"]["name"], body)
-        yield from (_note(present, name, None) for name in sorted(missing))
-        for kind, body in self._changes(path, {**query, "resourceVersion": version}):
-            yield _note(present, body["metadata"]["name"], None if kind == "DELETED" else body)
+        try:
+            for page in self._pages(path, query, {}):  # A watch that names no version can stay silent on 1.34.
+                version = page["metadata"]["resourceVersion"]
+                for body in page.get("items") or ():
+                    missing.discard(body["metadata"]["name"])
+                    yield _note(present, body["metadata"]["name"], body)
+            yield from (_note(present, name, None) for name in sorted(missing))
+            for kind, body in self._changes(path, {**query, "resourceVersion": version}):
+                yield _note(present, body["metadata"]["name"], None if kind == "DELETED" else body)
+        except ApiError as error:
+            if error.status not in (HTTPStatus.GONE, HTTPStatus.TOO_MANY_REQUESTS):  # The next watch may do.
+                raise
 
     def _changes(self, path: str, query: Query) -> Iterator[tuple[str, Body]]:
         params = _given({**query, "watch": "1", "timeoutSeconds": str(_WATCH_SECONDS)})
         events = self._api.events(path, params=params, timeout=_WATCH_TIMEOUT)
-        try:
-            while (event := self._run(anext(events, None))) and event["type"] != "ERROR":
-                yield event["type"], event["object"]
-        except ApiError as error:
-            if error.status not in (HTTPStatus.GONE, HTTPStatus.TOO_MANY_REQUESTS):  # The next watch may do.
-                raise
+        while (event := self._run(anext(events, None))) and event["type"] != "ERROR":
+            yield event["type"], event["object"]
 
     def _pages(self, path: str, query: Query, headers: Mapping[str, str]) -> Iterator[Body]:
         token, seen = None, 0
@@ -94,12 +109,12 @@ class BlockingClient:
         retries = _BUSY_RETRIES
         while True:
             try:
-                return self._run(self._api.request(method, path, timeout=_TIMEOUT, **options))
+                return self._run(self._api.request(method, path, timeout=self._timeout, **options))
             except ApiError as error:
-                if error.status != HTTPStatus.TOO_MANY_REQUESTS or not retries:
+                if not (retries and (error.retry_after or error.status == HTTPStatus.TOO_MANY_REQUESTS)):
                     raise
                 retries -= 1
-                time.sleep(min(error.retry_after or 1, 10))
+                time.sleep(min(error.retry_after or 1, _LONGEST_WAIT))
 
     def _run(self, call: Awaitable[T]) -> T:
         async def advised() -> T:

@@ -3,6 +3,8 @@
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import UTC, datetime
+from http import HTTPStatus
 from typing import Any
 
 import aiohttp
@@ -14,7 +16,7 @@ from nrt_operator.core.values.names import GROUP, PLURAL
 from nrt_operator.kube.backoff import Backoff
 from nrt_operator.kube.login import Login
 
-Body = dict[str, Any]
+Body = dict[str, Any]  # Any object as the API server sends it, before a parser has cut it down
 
 JSON = "application/json"
 APPLY = "application/apply-patch+yaml"
@@ -23,10 +25,12 @@ TIMEOUT = 10.0
 
 
 class UnreachableError(ApiError):
-    pass
+    """A request that got no usable reply."""
 
 
 class MissingCrdError(ApiError):
+    """The API server doesn't serve NodeResourceTopology objects."""
+
     cause = "crd"
 
     def __init__(self) -> None:
@@ -34,9 +38,9 @@ class MissingCrdError(ApiError):
 
 
 class ApiBackoff:
-    """An API server in trouble is left alone for longer and longer.
+    """The delays between retries of one request, which grow so that an API server in trouble is left alone.
 
-    A missing CRD is no such sign, and costs the server little, so that delay grows slowly.
+    A missing CRD is no sign of trouble, and asking costs the server little, so that delay grows slowly.
     """
 
     def __init__(self) -> None:
@@ -53,6 +57,8 @@ class ApiBackoff:
 
 
 class ApiServer:
+    """A client that sends and receives JSON, and turns every failure into an ApiError."""
+
     def __init__(self, login: Login) -> None:
         self.login = login
         self._session = open_session(login)
@@ -60,7 +66,7 @@ class ApiServer:
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def request(self, method: str, path: str, body: Body | None = None, kind: str = JSON, **options: Any) -> Body:
+    async def request(self, method: str, path: str, body: object = None, kind: str = JSON, **options: Any) -> Body:
         """`options` are aiohttp's."""
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         headers = {"Content-Type": kind, **options.pop("headers", {})}
@@ -88,20 +94,30 @@ class ApiServer:
 def open_session(
     login: Login, middlewares: Sequence[ClientMiddlewareType] = (), reply_class: type[ClientResponse] = ClientResponse
 ) -> aiohttp.ClientSession:
+    class Request(ClientRequest):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            options.update(ssl=login.current_tls(), server_hostname=login.tls_server_name)
+            super().__init__(*args, **options)
+
     async def authorize(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         if authorization := login.authorization():
             request.headers["Authorization"] = authorization
-        request.server_hostname = login.tls_server_name
-        return await send(request)
+        request.headers.extend(login.impersonation)
+        reply = await send(request)
+        if reply.status == HTTPStatus.UNAUTHORIZED and login.on_unauthorized:
+            login.on_unauthorized()
+        return reply
 
     return aiohttp.ClientSession(
         # A connection that is still open spares the next write a TLS handshake. The server closes it after 90 s.
-        connector=aiohttp.TCPConnector(ssl=login.tls, keepalive_timeout=80),
+        connector=aiohttp.TCPConnector(keepalive_timeout=80),
         headers={"User-Agent": f"nrt-operator/{__version__}"},
         timeout=aiohttp.ClientTimeout(total=TIMEOUT),
         middlewares=(*middlewares, authorize),
         proxy=login.proxy,
+        request_class=Request,
         response_class=reply_class,
+        cookie_jar=aiohttp.DummyCookieJar(),
     )
 
 
@@ -129,3 +145,8 @@ async def check(reply: ClientResponse) -> None:
     message = f"the API server answered {code} to {reply.method} {path}: {status.get('message') or reply.reason}{fix}"
     retry_after = reply.headers.get("Retry-After", "")
     raise ApiError(message, code, float(retry_after) if retry_after.isdecimal() else 0)
+
+
+def format_timestamp(seconds: float) -> str:
+    """As Kubernetes writes one, with milliseconds."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

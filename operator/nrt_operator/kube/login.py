@@ -1,32 +1,71 @@
-"""Finds the API server and the credentials for it: the pod's service account, or a kubeconfig."""
+"""Finds the API server and the credentials for it, as kubectl does: a kubeconfig, or else the pod's service account."""
 
 import os
 import ssl
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import quote
 
-from nrt_operator.core.values.errors import ApiError
+from nrt_operator.core.values.errors import ApiError, ParseError
+from nrt_operator.core.values.shape import mapping, sequence, text
+from nrt_operator.kube.credentials import UserCredentials, pem
+from nrt_operator.kube.kubeconfig import Context, Entry, find_files, read_context
+from nrt_operator.kube.proxies import choose_proxy
+from nrt_operator.kube.tls import Certificates, RotatingTls
+from nrt_operator.kube.tls import unverified_tls as unverified_tls
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+Headers = Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Login:
+    """An API server, and how to reach it as one user."""
+
     server: str
-    tls: ssl.SSLContext
+    tls: ssl.SSLContext  # As it was at the login. Requests use `current_tls`.
     authorization: Callable[[], str | None]  # Called for each request, because tokens rotate.
     tls_server_name: str | None = None
     proxy: str | None = None
-    namespace: str = "default"  # That of the kubeconfig's context
+    namespace: str = "default"  # For a command that is given none
+    context: str | None = None  # None for a pod's service account
+    impersonation: Headers = ()
+    request_timeout: float | None = None
+    renew_tls: Callable[[], ssl.SSLContext] | None = None
+    on_unauthorized: Callable[[], None] | None = None
+
+    def current_tls(self) -> ssl.SSLContext:
+        """With the CA and the client's certificate as they are now."""
+        return self.renew_tls() if self.renew_tls else self.tls
 
 
-def log_in(kubeconfig: str | None = None, context: str | None = None) -> Login:
-    """A kubeconfig that was asked for comes first, then the service account, then ~/.kube/config."""
-    host = os.environ.get("KUBERNETES_SERVICE_HOST")
-    if host and not (kubeconfig or context or os.environ.get("KUBECONFIG")):
-        return _from_service_account(https_url(host, os.environ.get("KUBERNETES_SERVICE_PORT", "443")))
-    return _from_kubeconfig(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config", context)
+def log_in(
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    *,
+    as_user: str | None = None,
+    as_groups: Sequence[str] = (),
+    request_timeout: float | None = None,
+) -> Login:
+    """Follows `ClientConfig` in client-go's tools/clientcmd/merged_client_builder.go."""
+    files = find_files(kubeconfig)
+    source = os.pathsep.join(map(str, files))
+    try:
+        chosen = read_context(files, context)
+        if chosen:
+            login = _from_context(chosen)
+        elif os.environ.get("KUBERNETES_SERVICE_HOST") and not (kubeconfig and not files[0].exists()):
+            login = _from_service_account()
+        elif any(file.exists() for file in files):
+            raise ParseError("it sets no current-context")
+        else:
+            raise ApiError(f"no cluster to log in to: {source} doesn't exist; pass --kubeconfig or set KUBECONFIG")
+        impersonation = _impersonation(chosen.user if chosen else Entry({}, Path()), as_user, as_groups)
+    except (ParseError, OSError, ValueError) as error:
+        raise ApiError(f"can't log in with {source}: {error}; check it with `kubectl config view`") from error
+    return replace(login, impersonation=impersonation, request_timeout=request_timeout or None)
 
 
 def https_url(host: str, port: object) -> str:
@@ -40,49 +79,69 @@ def bearer_token(path: Path) -> str:
         raise ApiError(f"can't read the token {path}: {error.strerror}; mount the service account's token") from error
 
 
-def unverified_tls() -> ssl.SSLContext:
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    return tls
+def _from_service_account() -> Login:
+    def certificates() -> Certificates:
+        try:
+            return Certificates((SERVICE_ACCOUNT / "ca.crt").read_bytes())
+        except OSError as error:
+            raise ApiError(
+                f"can't read {SERVICE_ACCOUNT}/ca.crt: {error.strerror}; "
+                "set automountServiceAccountToken on the pod, or pass --kubeconfig"
+            ) from error
+
+    server = https_url(os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
+    tls, file = RotatingTls(certificates), SERVICE_ACCOUNT / "namespace"
+    namespace = os.environ.get("POD_NAMESPACE") or (file.exists() and file.read_text().strip()) or "default"
+    return Login(
+        server,
+        tls(),
+        lambda: bearer_token(SERVICE_ACCOUNT / "token"),
+        proxy=choose_proxy(server),
+        namespace=namespace,
+        renew_tls=tls,
+    )
 
 
-def _verified_tls(ca_file: str | Path | None) -> ssl.SSLContext:
-    tls = ssl.create_default_context(cafile=ca_file)
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13's default refuses many clusters' own CAs.
-    return tls
+def _from_context(context: Context) -> Login:
+    cluster, insecure = context.cluster, context.cluster.fields.get("insecure-skip-tls-verify") is True
+    has_authority = bool(pem(cluster, "certificate-authority"))
+    if insecure and has_authority:
+        raise ParseError("its cluster has both a certificate-authority and insecure-skip-tls-verify; keep one")
+    server = cluster.text("server").rstrip("/")
+    if "://" not in server:
+        server = f"http://{server}"
+    # Credentials are never sent in the clear.
+    user = UserCredentials(context if server.startswith("https") else context._replace(user=Entry({}, Path())))
+
+    def certificates() -> Certificates:
+        try:
+            return Certificates(None if insecure else pem(cluster, "certificate-authority"), user.current().certificate)
+        except ParseError as error:
+            raise ApiError(f"can't log in to the context {context.name}: {error}") from error
+
+    tls = RotatingTls(certificates)
+    return Login(
+        server,
+        tls(),
+        lambda: user.current().authorization,
+        tls_server_name=cluster.text("tls-server-name") or None,
+        proxy=choose_proxy(server, cluster.text("proxy-url")),
+        namespace=context.namespace or "default",
+        context=context.name,
+        renew_tls=tls,
+        on_unauthorized=user.forget,
+    )
 
 
-def _from_service_account(server: str) -> Login:
-    try:
-        tls = _verified_tls(SERVICE_ACCOUNT / "ca.crt")
-    except OSError as error:
-        raise ApiError(
-            f"can't read {SERVICE_ACCOUNT}/ca.crt: {error.strerror}; "
-            "set automountServiceAccountToken on the pod, or pass --kubeconfig"
-        ) from error
-    return Login(server, tls, lambda: bearer_token(SERVICE_ACCOUNT / "token"))
-
-
-def _from_kubeconfig(path: str, context: str | None) -> Login:
-    if not any(Path(each).expanduser().exists() for each in path.split(os.pathsep)):
-        raise ApiError(f"no cluster to log in to: {path} doesn't exist; pass --kubeconfig or set KUBECONFIG")
-    # Imported late: it costs 17 MiB, and an agent in a pod never gets here.
-    from kubernetes import client
-    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
-    settings = client.Configuration()
-    try:
-        loader = KubeConfigLoader(KubeConfigMerger(path).config, context, config_base_path=None)
-        loader.load_and_set(settings)
-        namespace = loader.current_context["context"].get("namespace") or "default"
-        tls = _verified_tls(settings.ssl_ca_cert) if settings.verify_ssl else unverified_tls()
-        if settings.cert_file:
-            tls.load_cert_chain(settings.cert_file, settings.key_file)
-    except Exception as error:  # The loader lets any error through, from YAML to a failed login plugin.
-        reason = " ".join(str(error).split())
-        raise ApiError(f"can't log in with {path}: {reason}; check it with `kubectl config view`") from error
-
-    def authorization() -> str | None:
-        return next((each["value"] for each in settings.auth_settings().values() if each["value"]), None)
-
-    return Login(settings.host.rstrip("/"), tls, authorization, settings.tls_server_name, settings.proxy, namespace)
+def _impersonation(user: Entry, as_user: str | None, as_groups: Sequence[str]) -> Headers:
+    """Each flag replaces the kubeconfig's field of the same name."""
+    headers = [("Impersonate-Group", group) for group in as_groups or sequence(user.fields.get("as-groups"))]
+    if uid := user.text("as-uid"):
+        headers.append(("Impersonate-Uid", uid))
+    for key, values in mapping(user.fields.get("as-user-extra")).items():
+        headers += [(f"Impersonate-Extra-{quote(str(key), safe='')}", value) for value in sequence(values)]
+    if name := as_user or user.text("as"):
+        headers.append(("Impersonate-User", name))
+    elif headers:
+        raise ApiError("groups, a UID or extras can be impersonated only together with a user; pass --as")
+    return [(header, text(value)) for header, value in headers]

@@ -1,3 +1,19 @@
-from nrt_operator.cli.main import main
+"""The entry point of `nrt` and `kubectl-nrt`. It deals with signals before the slow imports begin."""
 
-main(prog_name="nrt")
+import os
+import signal
+import sys
+
+
+def run() -> None:
+    # As a container's first process, Python would ignore SIGTERM until an operator's loop takes it over.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
+    try:
+        from nrt_operator.cli.main import main
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    main(prog_name="nrt" if sys.argv[0].endswith("__main__.py") else None)
+
+
+if __name__ == "__main__":
+    run()

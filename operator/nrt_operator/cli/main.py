@@ -1,6 +1,11 @@
 """The `nrt` command, which is also the kubectl plugin `kubectl nrt`."""
 
 import importlib
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -12,11 +17,16 @@ COMMANDS = ("zones", "holders", "allocations", "explain", "doctor", "prune", "sc
 
 
 class _Failure(click.ClickException):
+    """An error shown as one line. It can quote text from the cluster, which must not reach the terminal as escapes."""
+
     exit_code = 2
+
+    def __init__(self, message: str) -> None:
+        super().__init__("".join(symbol if symbol.isprintable() else " " for symbol in message))
 
 
 class _Commands(click.Group):
-    """Imports a command when it is asked for, so that the agent loads nothing that only the others need."""
+    """A group that imports a command when it is asked for, so that the agent loads nothing of the others."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -27,12 +37,33 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"nrt_operator.cli.{cmd_name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _without_traceback():  # It prints --help and --version.
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
-        try:
+        with _without_traceback():
             return super().invoke(ctx)
-        except NrtError as error:
-            # A message can quote text from the cluster, which must not reach the terminal as escapes.
-            raise _Failure("".join(each if each.isprintable() else " " for each in str(error))) from error
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    """Ends a failure with one line, and Ctrl-C or a closed pipe with the shell's exit code for that signal."""
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        raise click.exceptions.Exit(128 + signal.SIGINT) from None
+    except OSError as error:
+        if sys.stdout is sys.__stdout__:  # Python would try to flush it again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):
+            raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
+        raise _Failure(str(error) if error.filename else f"can't write the output: {error.strerror}") from error
+    except (NrtError, UnicodeError) as error:
+        raise _Failure(str(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

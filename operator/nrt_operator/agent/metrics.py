@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from nrt_operator.agent.api_view import REFUSALS
 from nrt_operator.core.accounting.figures import Account, Figures
 from nrt_operator.core.values.names import zone_name
 
@@ -13,7 +14,9 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics(Collector):
-    def __init__(self, registry: CollectorRegistry) -> None:
+    """The agent's counters and timings, and the figures of its last scan."""
+
+    def __init__(self, registry: CollectorRegistry, node_name: str = "") -> None:
         self.account: Account | None = None
         self.scan_duration = Histogram(
             "nrt_scan_duration_seconds",
@@ -28,6 +31,12 @@ class Metrics(Collector):
         self.last_success = Gauge(
             "nrt_last_success_timestamp_seconds", "When the object was last known to be current.", registry=registry
         )
+        self.refused_pods = Counter(
+            "nrt_refused_pods", "Pods that this node's kubelet refused to admit.", ["reason"], registry=registry
+        )
+        for reason in REFUSALS:  # A series that begins at 1 shows no increase.
+            self.refused_pods.labels(reason)
+        Gauge("nrt_agent_info", "1, labelled with the node.", ["node_name"], registry=registry).labels(node_name).set(1)
         registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

@@ -12,7 +12,7 @@ from nrt_operator.service.health import Health
 REPEAT_SECONDS = 1800.0  # Events last an hour by default.
 RETRY_SECONDS = 60.0
 
-# By cause: the Event's reason, and how long the problem must last. A kubelet's restart is no news.
+# By cause: the Event's reason, and how long the problem must last. A kubelet that restarts is back sooner than that.
 _EVENTS = {
     "kubelet": ("KubeletUnavailable", 60),
     "kubelet_starting": ("KubeletUnavailable", 60),
@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 
 class NodeEvents:
+    """A loop that turns each lasting problem into an Event, and repeats it before that expires."""
+
     def __init__(self, api: ApiServer, health: Health, node_name: str) -> None:
         self._api, self._health, self._node_name = api, health, node_name
         self._quiet_until: dict[str, float] = {}

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from nrt_operator.agent.api_view import ApiView
 from nrt_operator.agent.file_triggers import FileTriggers
@@ -12,6 +13,7 @@ from nrt_operator.agent.publisher import Publisher
 from nrt_operator.agent.rate_limiter import RateLimiter
 from nrt_operator.agent.scanner import Scan, Scanner
 from nrt_operator.agent.settings import AgentSettings
+from nrt_operator.agent.trial import Trial
 from nrt_operator.agent.triggers import Triggers
 from nrt_operator.core.values.errors import ApiError, NrtError
 from nrt_operator.kube.backoff import Backoff
@@ -25,8 +27,18 @@ DEVICE_POLL_SECONDS = 5.0
 STUCK_SECONDS = 120.0
 
 
+class Result(NamedTuple):
+    """When to come back after a reconcile, in seconds."""
+
+    requeue_after: float | None = None  # For a full scan, even if no event comes
+    pause: float = 0  # Not before this, even if events come
+    asked_kubelet: bool = False  # So any full scan that was due has been made
+
+
 @dataclass
 class Reconciler:
+    """Brings the node's object in line with the kubelet. It is level-based: an event only says "look again"."""
+
     settings: AgentSettings
     triggers: Triggers
     files: FileTriggers
@@ -37,84 +49,89 @@ class Reconciler:
     health: Health
     metrics: Metrics
     on_write: Callable[[], None]
+    trial: Trial | None = None  # Gets each scan in place of the publisher.
+    clock: Callable[[], float] = time.monotonic
 
     def __post_init__(self) -> None:
-        self._kubelet_budget = RateLimiter(KUBELET_SCANS_PER_SECOND)
+        self._kubelet_limiter = RateLimiter(KUBELET_SCANS_PER_SECOND, self.clock)
         self._scan_retries = Backoff(first=0.05, longest=2)
         self._follow_ups = Backoff(first=0.02, longest=self.settings.sleep_interval or 60)
         self._write_retries = ApiBackoff()
-        self._next_full_scan: float | None = None
         self._busy_since: float | None = None
 
     def why_stuck(self) -> str | None:
-        busy = time.monotonic() - self._busy_since if self._busy_since else 0
+        busy = self.clock() - self._busy_since if self._busy_since else 0
         return f"one reconcile has been running for {busy:.0f} s" if busy > STUCK_SECONDS else None
 
     async def run(self) -> None:
+        due: float | None = None  # Of the next full scan
         while not (self.settings.oneshot and self.health.started):
-            if await self.triggers.wait(self._next_full_scan):
+            if await self.triggers.wait(due):
                 self._follow_ups.reset()
             await self.write_budget.wait()  # Before the scan, so that the write carries the newest figures.
-            self._busy_since = time.monotonic()
-            await self._reconcile()
+            self._busy_since = now = self.clock()
+            overdue = due is not None and due <= now
+            result = await self.reconcile(ask_kubelet=self.triggers.take() or overdue)
             self._busy_since = None
+            requeue_at = None if result.requeue_after is None else self.clock() + result.requeue_after
+            due = _soonest(None if overdue or result.asked_kubelet else due, requeue_at)
+            if result.pause:
+                await asyncio.sleep(result.pause)
 
-    async def _reconcile(self) -> None:
-        due = self._next_full_scan is not None and self._next_full_scan <= time.monotonic()
-        ask_kubelet = self.triggers.take() or due
+    async def reconcile(self, *, ask_kubelet: bool) -> Result:
+        """One scan, and at most one write. After any failure the last good object stays."""
         if not self.view.synced:
-            return
+            return Result()
         try:
-            scan = await self._scan(ask_kubelet)
-        except NrtError as error:  # The last good object stays.
+            scan, result = await self._scan(ask_kubelet)
+        except NrtError as error:
             self.health.report("scan", error)
-            self._scan_within(self._scan_retries.next_delay())
-            return
+            return Result(self._scan_retries.next_delay())
         self._scan_retries.reset()
         self.metrics.account = scan.account
         self.health.report("scan", None)
         self.health.report("config", scan.config_error)
         self.health.report("state", scan.state_error, fails_readiness=False)
-        await self._publish(scan)
-
-    async def _scan(self, ask_kubelet: bool) -> Scan:
-        started = time.perf_counter()
-        scan = None if ask_kubelet else self.scanner.rescan(self.view.node(), self.view.pods())
-        if scan:
-            self._scan_within(CONFIRM_SECONDS)
-        else:
-            await self._kubelet_budget.wait()
-            self._kubelet_budget.spend()
-            started, self._next_full_scan = time.perf_counter(), None
-            self.files.renew()
-            scan = await self.scanner.scan(self.view.node(), self.view.pods(), self.publisher.published)
-            self._scan_within(self.files.poll_seconds or self.settings.sleep_interval or None)
-            if "devices" in scan.account.missing_ledgers:
-                self._scan_within(DEVICE_POLL_SECONDS)
-            if not scan.settled:
-                self._scan_within(self._follow_ups.next_delay())
-        self.metrics.scan_duration.observe(time.perf_counter() - started)
-        return scan
-
-    async def _publish(self, scan: Scan) -> None:
         try:
-            if await self.publisher.publish(scan.document):
-                self.on_write()
+            await self._publish(scan)
         except ApiError as error:
             self.health.report("publish", error)
-            # Events must not cut this short, or a busy node would hammer a server that is in trouble.
-            await asyncio.sleep(self._write_retries.next_delay(error))
-            self._scan_within(0)
-            return
+            # A pause, or a busy node's events would hammer a server that is in trouble.
+            return Result(0, pause=self._write_retries.next_delay(error))
+        return result._replace(
+            requeue_after=_soonest(result.requeue_after, self.publisher.rivalry.seconds_to_next_look)
+        )
+
+    async def _scan(self, ask_kubelet: bool) -> tuple[Scan, Result]:
+        started = self.clock()
+        if scan := None if ask_kubelet else self.scanner.rescan(self.view.node(), self.view.pods()):
+            self.metrics.scan_duration.observe(self.clock() - started)
+            return scan, Result(_soonest(CONFIRM_SECONDS, scan.recheck_after))
+        await self._kubelet_limiter.wait()
+        self._kubelet_limiter.spend()
+        started, published = self.clock(), None if self.trial else self.publisher.published
+        self.files.renew()
+        scan = await self.scanner.scan(self.view.node(), self.view.pods(), published)
+        self.metrics.scan_duration.observe(self.clock() - started)
+        requeue_after = _soonest(
+            self.files.poll_seconds or self.settings.sleep_interval or None,
+            DEVICE_POLL_SECONDS if "devices" in scan.account.missing_ledgers else None,
+            scan.recheck_after,
+            None if scan.settled else self._follow_ups.next_delay(),
+        )
+        return scan, Result(requeue_after, asked_kubelet=True)
+
+    async def _publish(self, scan: Scan) -> None:
+        if self.trial:
+            self.trial.observe(scan.document, self.publisher.stored.current)
+        elif await self.publisher.publish(scan.document):
+            self.on_write()
         self._write_retries.reset()
-        rivalry = self.publisher.rivalry
-        self._scan_within(rivalry.seconds_to_next_look)
-        self.health.report("publish", rivalry.error)
+        self.health.report("publish", self.publisher.rivalry.error)
         self.health.started = True
         if not self.health.why_not_ready():
             self.metrics.last_success.set_to_current_time()
 
-    def _scan_within(self, seconds: float | None) -> None:
-        if seconds is not None:
-            moment = time.monotonic() + seconds
-            self._next_full_scan = min(moment, self._next_full_scan or moment)
+
+def _soonest(*times: float | None) -> float | None:
+    return min((moment for moment in times if moment is not None), default=None)

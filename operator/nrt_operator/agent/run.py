@@ -5,7 +5,9 @@ import logging
 from contextlib import aclosing
 
 from nrt_operator import __version__
+from nrt_operator.agent import handlers
 from nrt_operator.agent.api_view import ApiView
+from nrt_operator.agent.covers import guard_covers
 from nrt_operator.agent.file_triggers import FileTriggers
 from nrt_operator.agent.metrics import Metrics
 from nrt_operator.agent.node_events import NodeEvents
@@ -14,8 +16,9 @@ from nrt_operator.agent.rate_limiter import RateLimiter
 from nrt_operator.agent.reconciler import Reconciler
 from nrt_operator.agent.scanner import Scanner
 from nrt_operator.agent.settings import AgentSettings
+from nrt_operator.agent.trial import Trial
 from nrt_operator.agent.triggers import Triggers
-from nrt_operator.core.topology.document import Document
+from nrt_operator.core.topology.schema import Document
 from nrt_operator.core.values.errors import NrtError
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import Watches
@@ -35,25 +38,34 @@ async def run_agent(settings: AgentSettings) -> None:
         logger.warning("setting ignored, because hiding pods would overstate what is free", extra={"setting": key})
 
     async with aclosing(ApiServer(login)) as api:
-        health, triggers, budget = Health(), Triggers(), RateLimiter(settings.max_writes_per_second)
-        metrics, scanner = Metrics(health.registry), Scanner(settings, login)
-        publisher = Publisher(api, budget, metrics, dry_run=settings.no_publish)
+        health, triggers, limiter = Health(), Triggers(), RateLimiter(settings.max_writes_per_second)
+        metrics, scanner = Metrics(health.registry, node_name), Scanner(settings, login)
+        publisher = Publisher(api, limiter, metrics, dry_run=settings.no_publish)
 
         def on_object(current: Document | None) -> None:
             if publisher.observe(current):
                 triggers.fire(ask_kubelet=False)
 
-        view = ApiView(settings, triggers, on_object)
-        watches = Watches(login, view.mirrors, lambda error: health.report("watch", error))
-        files = FileTriggers(scanner.state, settings.socket, triggers, health)
+        view = ApiView(
+            settings,
+            triggers,
+            on_object,
+            on_object_listed=publisher.stored.listed,
+            on_refusal=lambda reason: metrics.refused_pods.labels(reason).inc(),
+        )
+        watches = Watches(login, handlers.registry, view.caches, lambda error: health.report("watch", error))
+        files = FileTriggers(scanner.state, settings.socket, triggers, health, sysfs=settings.sysfs_root)
+        trial = Trial(health.registry) if settings.trial else None
         reconciler = Reconciler(
-            settings, triggers, files, view, scanner, publisher, budget, health, metrics, on_write=watches.retry_now
+            settings, triggers, files, view, scanner, publisher, limiter, health, metrics, watches.retry_now, trial
         )
         health.liveness_checks.append(reconciler.why_stuck)
 
         loops = [reconciler.run(), files.run()]
-        if not settings.no_publish:
+        if not (settings.no_publish or settings.trial):
             loops.append(NodeEvents(api, health, node_name).run())
+        if settings.covered_dirs:
+            loops.append(guard_covers(settings.covered_dirs))
         if settings.oneshot:
             loops.append(_give_up(health))
         await run_service(health, settings.port, watches, loops)

@@ -20,6 +20,10 @@ def _config_uri(value: object) -> str | None:
     return str(value) if value else None
 
 
+def _paths(value: object) -> tuple[Path, ...]:
+    return tuple(Path(name) for name in shape.text(value).split(":") if name)
+
+
 def _exclude_list(value: object) -> dict[str, list[str]]:
     nodes = shape.mapping(value).items()
     return {str(node): [shape.text(name) for name in shape.sequence(resources)] for node, resources in nodes}
@@ -27,6 +31,8 @@ def _exclude_list(value: object) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class AgentSettings(ServiceSettings):
+    """Where the agent reads, and what and how it publishes."""
+
     # Where to read
     node_name: str | None = setting(TEXT, None, "The name of this node.", env="NODE_NAME")
     node_address: str | None = setting(
@@ -98,6 +104,15 @@ class AgentSettings(ServiceSettings):
     watch_namespace: str = setting(TEXT, "*", "Ignored with a warning: every pod's usage counts.")
     pod_exclude: list[object] = setting(
         Kind(None, shape.sequence), [], "Ignored with a warning: every pod's usage counts."
+    )
+
+    # New settings go last, since the first release's callers may pass these by position.
+    trial: bool = setting(SWITCH, False, "Write nothing, and show where the existing object differs from our figures.")
+    covered_dirs: tuple[Path, ...] = setting(
+        Kind("PATHS", _paths),
+        "",
+        "Folders that must look empty, joined by colons. The agent exits if one doesn't.",
+        env="NRT_COVERED_DIRS",
     )
 
     @property

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 
 class Triggers:
+    """The work queue of the one object that an agent reconciles."""
+
     def __init__(self) -> None:
         self._fired = asyncio.Event()
         self._ask_kubelet = True

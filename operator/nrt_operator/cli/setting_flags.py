@@ -11,12 +11,12 @@ from nrt_operator.service.settings import SWITCH, ServiceSettings, Setting, decl
 
 
 class SettingsCommand(click.Command):
-    """Passes its callback one `settings` argument in place of the flags and the config file."""
+    """A command that passes its callback one `settings` argument in place of the flags and the config file."""
 
     def __init__(self, *args: Any, settings: type[ServiceSettings], hide: Collection[str] = (), **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._settings = settings
-        self._flags = [each for each in declared(settings) if each.kind.placeholder and each.name not in hide]
+        self._flags = [option for option in declared(settings) if option.kind.placeholder and option.name not in hide]
         self.params += [
             click.Option(["--config"], type=Path, metavar="FILE", help="A YAML file of settings. Flags override it."),
             *map(_option, self._flags),
@@ -28,7 +28,7 @@ class SettingsCommand(click.Command):
         return super().parse_args(ctx, [f"-{arg}" if f"-{arg.partition('=')[0]}" in known else arg for arg in args])
 
     def invoke(self, ctx: click.Context) -> Any:
-        flags = {each.name: ctx.params.pop(each.name) for each in self._flags}
+        flags = {option.name: ctx.params.pop(option.name) for option in self._flags}
         ctx.params["settings"] = load_settings(self._settings, flags, os.environ, ctx.params.pop("config"))
         return super().invoke(ctx)
 

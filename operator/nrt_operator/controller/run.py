@@ -4,10 +4,11 @@ import logging
 from contextlib import aclosing
 
 from nrt_operator import __version__
+from nrt_operator.controller import handlers
 from nrt_operator.controller.settings import ControllerSettings
 from nrt_operator.controller.waker import Waker
 from nrt_operator.kube.client import ApiServer
-from nrt_operator.kube.kopf_runner import Watches
+from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
 from nrt_operator.kube.login import log_in
 from nrt_operator.service.health import Health
 from nrt_operator.service.lifecycle import run_service
@@ -21,6 +22,8 @@ async def run_controller(settings: ControllerSettings) -> None:
     async with aclosing(ApiServer(login)) as api:
         waker = Waker(api, health, settings.wake_period)
         health.liveness_checks.append(waker.why_stuck)
-        watches = Watches(login, [waker.pods], lambda error: health.report("watch", error))
+        watches = Watches(
+            login, handlers.registry, [waker.pods], lambda error: health.report("watch", error), page_size=PAGE_SIZE
+        )
         await run_service(health, settings.port, watches, [waker.run()])
     logger.info("stopped")

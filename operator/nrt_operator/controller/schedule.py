@@ -4,13 +4,15 @@ LONGEST_PERIOD = 60.0
 
 
 class Schedule:
+    """The time of the next wake-up. The interval doubles after each."""
+
     def __init__(self, period: float) -> None:
         self.due: float | None = None
         self.interval = period  # Between the last wake-up and the next
         self._period = period
 
     def start_over(self, now: float) -> None:
-        """Another pod began to wait. The scheduler's cache needs one period to catch up with that rejection."""
+        """A pod began to wait, or one was placed. The scheduler's cache needs one period to catch up with either."""
         self.interval = self._period
         self.due = min(now + self._period, self.due or now + self._period)
 

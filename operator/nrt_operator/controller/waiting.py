@@ -10,8 +10,7 @@ def waits_on_topology(pod: Mapping[str, Any]) -> bool:
     if pod["spec"].get("nodeName") or "deletionTimestamp" in pod["metadata"]:
         return False
     return any(
-        condition["type"] == "PodScheduled"
-        and condition["status"] == "False"
+        (condition.get("type"), condition.get("status")) == ("PodScheduled", "False")
         and any(message in condition.get("message", "") for message in _PLUGIN_MESSAGES)
         for condition in pod.get("status", {}).get("conditions") or ()
     )

@@ -7,8 +7,9 @@ updated. Agents write only on change, so on a quiet cluster this is the update t
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 from prometheus_client import Counter, Gauge
 
@@ -16,7 +17,7 @@ from nrt_operator.controller.schedule import Schedule
 from nrt_operator.controller.waiting import waits_on_topology
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ApiError
-from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body
+from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body, format_timestamp
 from nrt_operator.kube.watch_cache import WatchCache
 from nrt_operator.service.health import Health
 
@@ -26,41 +27,59 @@ logger = logging.getLogger(__name__)
 
 
 class Waker:
-    def __init__(self, api: ApiServer, health: Health, period: float) -> None:
+    """A loop that updates a timestamp on one of our objects, on a `Schedule`, for as long as any pod waits."""
+
+    def __init__(
+        self,
+        api: ApiServer,
+        health: Health,
+        period: float,
+        clock: Callable[[], float] = time.monotonic,
+        wall_clock: Callable[[], float] = time.time,
+    ) -> None:
         self.pods = WatchCache("v1", "pods", "spec.nodeName=,status.phase=Pending", waits_on_topology, self._on_pod)
-        self._api, self._health = api, health
+        self._api, self._health, self._clock, self._wall_clock = api, health, clock, wall_clock
         self._schedule = Schedule(period)
+        self._waiting = 0
         self._changed = asyncio.Event()
         self._own_stamp: str | None = None
         self._wakeups = Counter("nrt_controller_wakeups", "Writes that woke the scheduler.", registry=health.registry)
         waiting = Gauge("nrt_controller_waiting_pods", "Pods that wait on the plugin.", registry=health.registry)
-        waiting.set_function(lambda: sum(self.pods.items.values()))
+        waiting.set_function(lambda: self._waiting)
 
     def why_stuck(self) -> str | None:
         due = self._schedule.due
-        return "a wake-up is long overdue" if due and time.monotonic() - due > STUCK_SECONDS else None
+        return "a wake-up is long overdue" if due and self._clock() - due > STUCK_SECONDS else None
 
     async def run(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(self._schedule.due):
-                    await self._changed.wait()
             self._changed.clear()
-            if self._schedule.due is not None and self._schedule.due <= time.monotonic():
-                await self._wake()
+            requeue_after = await self.reconcile()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(requeue_after):
+                    await self._changed.wait()
+
+    async def reconcile(self) -> float | None:
+        """Wakes the scheduler if that is due. Returns the seconds until the next time, or None if no pod waits."""
+        schedule = self._schedule
+        if schedule.due is not None and schedule.due <= self._clock():
+            interval = schedule.interval
+            schedule.woken(self._clock())  # First, so that a pod that arrives during the write starts it over.
+            await self._wake(interval)
+        return None if schedule.due is None else schedule.due - self._clock()
 
     def _on_pod(self, waited: bool | None, waits: bool | None) -> None:
+        """A pod that is bound leaves the watch, which looks like a deletion."""
         self._health.started = True
-        if waits and not waited:
-            self._schedule.start_over(time.monotonic())
-            self._changed.set()
-        elif not any(self.pods.items.values()):
+        self._waiting += bool(waits) - bool(waited)
+        if not self._waiting:
             self._schedule.stop()
             self._health.report("wake", None)
+        elif bool(waits) != bool(waited):
+            self._schedule.start_over(self._clock())
+            self._changed.set()
 
-    async def _wake(self) -> None:
-        interval = self._schedule.interval
-        self._schedule.woken(time.monotonic())  # First, so that a pod that arrives during the write starts it over.
+    async def _wake(self, interval: float) -> None:
         try:
             target = await self._find_target()
             if target and not self._woken_by_another(target, interval):
@@ -78,7 +97,7 @@ class Waker:
 
     async def _touch(self, target: Body) -> None:
         name, version = target["metadata"]["name"], target["metadata"]["resourceVersion"]
-        now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        now = format_timestamp(self._wall_clock())
         patch = {"metadata": {"resourceVersion": version, "annotations": {names.WAKE_ANNOTATION: now}}}
         path = f"{names.TOPOLOGIES_PATH}/{name}?fieldManager={names.CONTROLLER_FIELD_MANAGER}"
         try:
@@ -89,13 +108,13 @@ class Waker:
         else:
             self._own_stamp = now
             self._wakeups.inc()
-            logger.info("woke the scheduler", extra={"object": name, "waiting_pods": sum(self.pods.items.values())})
+            logger.info("woke the scheduler", extra={"object": name, "waiting_pods": self._waiting})
 
     def _woken_by_another(self, target: Body, seconds: float) -> bool:
         try:
             stamp = target["metadata"]["annotations"][names.WAKE_ANNOTATION]
-            woken = datetime.fromisoformat(stamp)
-        except (KeyError, ValueError):
+            woken = datetime.fromisoformat(stamp).timestamp()
+        except (KeyError, ValueError, OverflowError, OSError):  # Anyone who may edit the object can put anything there.
             return False
         # With some slack, since a write is stamped a moment after its timer fired.
-        return stamp != self._own_stamp and abs(time.time() - woken.timestamp()) < 0.9 * seconds
+        return stamp != self._own_stamp and abs(self._wall_clock() - woken) < 0.9 * seconds

@@ -40,9 +40,11 @@ MODULES = {
 # The names in those modules that were renamed, went elsewhere, or changed shape
 NAMES = {
     "agent.budget:Budget": "agent.rate_limiter:RateLimiter",
-    "agent.cluster_view:ClusterView": "agent.api_view:ApiView",
+    "agent.cluster_view:ClusterView": "released.wrappers:ClusterView",
     "agent.config_finder:Found": "agent.running_config:ConfigReading",
     "core.memo:Memo": "core.accounting.pod_cache:PodCache",
-    "sources.mirror:Mirror": "kube.watch_cache:WatchCache",
+    "sources.mirror:Mirror": "released.wrappers:Mirror",
     "sources.rest:Rest": "kube.blocking_client:BlockingClient",
+    "sources.watch_requests:WatchRequests": "released.wrappers:WatchRequests",
+    "sources.watches:Watches": "released.wrappers:Watches",
 }

@@ -14,13 +14,18 @@ logger = logging.getLogger(__name__)
 
 
 class Problem(NamedTuple):
+    """An error that has not been cleared yet."""
+
     error: NrtError
     since: float
     fails_readiness: bool
 
 
 class Health:
-    def __init__(self) -> None:
+    """The current problems of one operator, and the registry of its metrics."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
         self.problems: dict[str, Problem] = {}  # By the part of the program that has it
         self.started = False
         self._new_problem = asyncio.Event()
@@ -40,9 +45,7 @@ class Health:
             return
         self._errors.labels(error.cause).inc()
         same_cause = before is not None and before.error.cause == error.cause
-        self.problems[part] = Problem(
-            error, before.since if before and same_cause else time.monotonic(), fails_readiness
-        )
+        self.problems[part] = Problem(error, before.since if before and same_cause else self._clock(), fails_readiness)
         self._new_problem.set()
         if before is None or str(before.error) != str(error):
             logger.warning("problem", extra={"part": part, "cause": error.cause, "error": str(error)})
@@ -53,7 +56,7 @@ class Health:
             await self._new_problem.wait()
 
     def why_not_ready(self) -> list[str]:
-        reasons = [str(each.error) for each in self.problems.values() if each.fails_readiness]
+        reasons = [str(problem.error) for problem in self.problems.values() if problem.fails_readiness]
         return list(dict.fromkeys(reasons)) or ([] if self.started else ["starting"])
 
     def why_not_alive(self) -> list[str]:

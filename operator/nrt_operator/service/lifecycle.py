@@ -20,7 +20,7 @@ async def run_service(health: Health, port: int, watches: Watches, loops: Sequen
 
     take_signals()
     health.liveness_checks.append(watches.why_stuck)
-    tasks = [asyncio.create_task(each) for each in (stop.wait(), *loops, watches.run(on_started=take_signals))]
+    tasks = [asyncio.create_task(loop) for loop in (stop.wait(), *loops, watches.run(on_started=take_signals))]
     try:
         async with serve_endpoints(health, port):
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

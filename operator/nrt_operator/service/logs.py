@@ -29,6 +29,6 @@ def configure_logs(log_format: str, level: str) -> None:
     handler.setFormatter(_Formatter(as_json=log_format == "json"))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     if level != "debug":
-        # kopf logs every retry, and those are reported once, as problems. A handler that fails is still news.
+        # kopf logs every retry, which Health reports once as a problem. Only its errors about an object are kept.
         logging.getLogger("kopf").setLevel(logging.CRITICAL)
         logging.getLogger("kopf.objects").setLevel(logging.ERROR)

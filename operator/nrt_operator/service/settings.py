@@ -22,6 +22,8 @@ class Kind:
 
 @dataclass(frozen=True)
 class Setting:
+    """The declaration of one setting."""
+
     kind: Kind
     default: object  # As a user would write it
     help: str
@@ -53,7 +55,7 @@ def setting(kind: Kind, default: object, help: str, env: str | None = None, othe
 
 
 def declared(settings: type["ServiceSettings"]) -> list[Setting]:
-    return [dataclasses.replace(each.metadata["setting"], name=each.name) for each in dataclasses.fields(settings)]
+    return [dataclasses.replace(field.metadata["setting"], name=field.name) for field in dataclasses.fields(settings)]
 
 
 def _text(value: object) -> str:
@@ -108,8 +110,10 @@ def choice(*choices: str) -> Kind:
 
 @dataclass(frozen=True)
 class ServiceSettings:
+    """The settings that every operator has."""
+
     kubeconfig: str | None = setting(
-        TEXT, None, "Log in with this kubeconfig. By default: $KUBECONFIG, the pod's service account, ~/.kube/config."
+        TEXT, None, "Log in with this kubeconfig. By default: $KUBECONFIG, ~/.kube/config, the pod's service account."
     )
     port: int = setting(number(0, 65535), 8080, "Serve /healthz, /readyz and /metrics on this port. 0 is off.")
     log_format: str = setting(choice("text", "json"), "text", "The format of log lines.")
@@ -121,23 +125,23 @@ S = TypeVar("S", bound=ServiceSettings)
 
 def load_settings(settings: type[S], flags: Mapping[str, object], environ: Mapping[str, str], file: Path | None) -> S:
     """Flags override the environment, which overrides the config file."""
-    given = {each.name: (each, where, value) for each, where, value in _from_file(settings, file)}
-    for each in declared(settings):
-        if flags.get(each.name) is not None:
-            given[each.name] = each, each.flag, flags[each.name]
-        elif each.env and environ.get(each.env):
-            given[each.name] = each, f"${each.env}", environ[each.env]
+    given = {option.name: (option, where, value) for option, where, value in _from_file(settings, file)}
+    for option in declared(settings):
+        if flags.get(option.name) is not None:
+            given[option.name] = option, option.flag, flags[option.name]
+        elif option.env and environ.get(option.env):
+            given[option.name] = option, f"${option.env}", environ[option.env]
     values = {}
-    for name, (each, where, value) in given.items():
+    for name, (option, where, value) in given.items():
         try:
-            values[name] = each.kind.parse(value)
+            values[name] = option.kind.parse(value)
         except ParseError as error:
             raise SettingError(f"{where}: {error}") from error
     return settings(**values)
 
 
 def _from_file(settings: type[ServiceSettings], file: Path | None) -> Iterator[tuple[Setting, str, object]]:
-    by_key = {key: each for each in declared(settings) for key in (each.key, *each.other_keys)}
+    by_key = {key: option for option in declared(settings) for key in (option.key, *option.other_keys)}
     sections = {key.partition(".")[0] for key in by_key if "." in key}
     seen: dict[str, str] = {}
     for key, value in _flatten(read_mapping(file) if file else {}, sections):
@@ -153,12 +157,12 @@ def _from_file(settings: type[ServiceSettings], file: Path | None) -> Iterator[t
 def _flatten(document: Mapping[Any, Any], sections: Iterable[str]) -> Iterator[tuple[str, object]]:
     for key, value in document.items():
         if key in sections and isinstance(value, dict | None):
-            yield from ((f"{key}.{inner}", each) for inner, each in (value or {}).items())
+            yield from ((f"{key}.{inner}", item) for inner, item in (value or {}).items())
         else:
             yield str(key), value
 
 
 def _suggest(word: object, known: Iterable[str]) -> str:
-    by_lower_case = {each.lower(): each for each in known}
+    by_lower_case = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(str(word)[:100].lower(), by_lower_case, n=1)
     return f"; did you mean {by_lower_case[nearest[0]]}?" if nearest else ""

@@ -154,6 +154,14 @@ def test_watches_that_end_at_once_are_not_renewed_in_a_tight_loop(cluster, node,
     node.is_right_within(BOUND)
 
 
+def test_a_connection_that_dies_silently_is_noticed_within_45_s(cluster, agent, node, proxy):
+    proxy.go_silent()
+    began = time.monotonic()
+    delete(cluster, "leaver", force=True)
+    wait("the agent to notice", lambda: "went silent" in agent.log, 45 - (time.monotonic() - began), every=0.2)
+    node.is_right_within(BOUND)
+
+
 def test_the_object_returns_with_its_crd(cluster, agent, node):
     node.start()
     cluster.api.delete(CRD)

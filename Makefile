@@ -1,7 +1,11 @@
 PYTHON ?= python3
 # Cluster tests mostly wait, so this many fit on two cores.
 WORKERS ?= 4
-IMAGE ?= nrt-operator:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts/nrt-operator/Chart.yaml)
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)".*/\1/p' operator/nrt_operator/__init__.py)
+# Where nodes pull the image from. `make dist` writes it into the chart and the manifest.
+REPOSITORY ?= nrt-operator
+IMAGE ?= $(REPOSITORY):$(VERSION)
+DIST ?= dist
 
 BIN := .venv/bin
 VENV := .venv/.installed
@@ -10,10 +14,15 @@ GRPCIO_TOOLS := 1.68.1
 PROTOC_VENV := .tools/grpcio-tools-$(GRPCIO_TOOLS)
 PROTOC := $(PROTOC_VENV)/bin/python -m grpc_tools.protoc
 SOURCES := operator/nrt_operator/sources
+HATCHLING := 1.27.0
+HATCHLING_VENV := .tools/hatchling-$(HATCHLING)
+CHART := charts/nrt-operator
+# Installs what it is asked for from conda-forge, and prints the folder with its programs.
+TOOLS := PYTHONPATH=tests $(BIN)/python -c 'import sys, lab.tools; print(lab.tools.install(*sys.argv[1:]))'
 PARALLEL := -n $(WORKERS) --maxschedchunk 1
 
 .DELETE_ON_ERROR:
-.PHONY: help sample picture bench install demo test test-unit test-cluster test-versions walk lint format proto proto-check requirements image clean
+.PHONY: $(shell sed -n 's/^\([a-z-]*\):.*/\1/p' Makefile)
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -35,6 +44,13 @@ test-cluster: $(VENV) ## Run the tests on a real API server and kubelet
 test-versions: $(VENV) ## Run the accounting tests on each minor version of Kubernetes
 	LAB_VERSIONS=all $(BIN)/pytest $(PARALLEL) tests/cluster -m accounting
 
+test-vm: $(VENV) ## Run the chart's real containers on a NUMA kernel in QEMU. Needs root; says what else.
+	@PYTHONPATH=tests nice -n 19 $(BIN)/python -m vm
+
+agreement: PODS ?= 1200
+agreement: $(VENV) ## Set explain's answers beside the real kubelet's, for PODS seeded pods
+	PYTHONPATH=tests $(BIN)/python -m lab.agreement --pods $(PODS)
+
 walk: STEPS ?= 100
 walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9
 walk: $(VENV) ## Walk at random against the kubelet's ledger, for STEPS steps from each of SEEDS
@@ -55,6 +71,9 @@ lint: $(VENV) proto-check ## Check style, types, layers and generated code
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-scripts: $(VENV) ## Check the GitHub workflow and the shell scripts
+	PATH=$$($(TOOLS) linters):$$PATH && actionlint && shellcheck .ci/* tests/vm/*.sh tests/vm/guest/usr/local/bin/*
 
 format: $(VENV) ## Apply ruff's fixes and formatting
 	$(BIN)/ruff check --fix-only
@@ -85,6 +104,17 @@ requirements: ## Pin the newest version of every dependency
 	$(COMPILE) pyproject.toml -o requirements/runtime.txt
 	$(COMPILE) requirements/runtime.txt requirements/dev.in -o requirements/dev.txt
 
+chart: ## Copy the version and the CRD into the chart, which must stand alone
+	sed -i 's/^version: .*/version: $(VERSION)/; s/^appVersion: .*/appVersion: "$(VERSION)"/' $(CHART)/Chart.yaml
+	cp crds/noderesourcetopologies.yaml $(CHART)/files/
+
+dist: $(VENV) $(HATCHLING_VENV)/.installed ## Put the release files into DIST, for an image in REPOSITORY
+	mkdir -p $(DIST)
+	rm -f $(DIST)/nrt[-_]operator-*
+	$(HATCHLING_VENV)/bin/hatchling build --directory $(DIST)
+	PATH=$$($(TOOLS)):$$PATH && .ci/package-chart $(DIST) $(VERSION) $(REPOSITORY)
+	cd $(DIST) && sha256sum nrt[-_]operator-* > SHA256SUMS
+
 image: ## Build the container image, named IMAGE
 	docker build --tag $(IMAGE) .
 
@@ -100,4 +130,9 @@ $(VENV): requirements/dev.txt pyproject.toml
 $(PROTOC_VENV)/.installed:
 	$(PYTHON) -m venv $(PROTOC_VENV)
 	$(PROTOC_VENV)/bin/pip install --quiet grpcio-tools==$(GRPCIO_TOOLS)
+	@touch $@
+
+$(HATCHLING_VENV)/.installed:
+	$(PYTHON) -m venv $(HATCHLING_VENV)
+	$(HATCHLING_VENV)/bin/pip install --quiet hatchling==$(HATCHLING)
 	@touch $@

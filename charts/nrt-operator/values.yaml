@@ -18,7 +18,7 @@ kubelet:
   # The kubelet keeps this folder here whatever its --root-dir.
   devicePluginDir: /var/lib/kubelet/device-plugins
   # Subfolders of rootDir that the agent sees as empty.
-  covers: [pki, plugins, plugins_registry, pods]
+  covers: [checkpoints, image_manager, pki, plugins, plugins_registry, pods, pods-api]
   # Mount the podresources socket and no state file. What init containers hold is then an estimate.
   socketOnly: false
 
@@ -60,7 +60,8 @@ agent:
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
     capabilities: {drop: [ALL]}
-  livenessProbe: {initialDelaySeconds: 10, periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
+  startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
+  livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
   readinessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
   updateStrategy:
     type: RollingUpdate
@@ -73,6 +74,15 @@ agent:
   podLabels: {}
   podAnnotations: {}
 
+# Nodes that need other `kubelet` or `agent` values. Each pool gets a DaemonSet, and so do the nodes of no pool.
+nodePoolLabel: ""  # The node label that tells the pools apart
+nodePools: {}
+#  gpu:
+#    labelValues: [a100, h100]  # By default the pool's name
+#    kubelet: {rootDir: /data/kubelet}
+#    agent: {config: {omitUnmanaged: true}}
+
+# Wakes a scheduler that runs the plugin with its cache on. The extender doesn't need it.
 controller:
   enabled: true
   replicas: 1
@@ -100,9 +110,81 @@ controller:
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
     capabilities: {drop: [ALL]}
-  livenessProbe: {initialDelaySeconds: 10, periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
+  startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
+  livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
   readinessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
   priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+# A second scheduler, which pods choose with `schedulerName`.
+scheduler:
+  enabled: false
+  name: nrt-scheduler
+  # `extender` is the stock kube-scheduler with `nrt extender` beside it. `plugin` is the build of scheduler-plugins.
+  kind: extender
+  replicas: 2  # One leads.
+  image:
+    repository: ""  # The official one for the kind
+    tag: ""  # The one for the cluster's version
+    digest: ""
+    pullPolicy: IfNotPresent
+  port: 10259
+  # Laid over the KubeSchedulerConfiguration that the chart writes.
+  config: {}
+  extraRules: []
+  extender:
+    weight: 1
+    # The extender's config file.
+    config:
+      listen: 127.0.0.1:8888
+      strategy: pack
+      port: 8082
+      logFormat: text
+      logLevel: info
+    extraArgs: []
+    extraEnv: []
+    extraVolumeMounts: []
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {memory: 1Gi}
+    securityContext:
+      runAsNonRoot: true
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities: {drop: [ALL]}
+    startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
+    livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
+    readinessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+  plugin:
+    mode: cache  # Or discardReservedNodes, or plain
+    cacheResyncPeriodSeconds: 5
+    scoringStrategy: LeastAllocated
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}  # No limit: kube-scheduler grows with the cluster.
+  podSecurityContext:
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532  # The official image would run as root.
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+  startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
+  livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
+  readinessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+  priorityClassName: system-cluster-critical
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []
   affinity: {}
@@ -116,7 +198,7 @@ crd:
 rbac:
   create: true
 
-# Confines each agent to its own node's object, and the controller to its annotation.
+# Confines each agent to its own node's object, and the controller and the scheduler to one annotation.
 admissionPolicy:
   enabled: true
 
@@ -130,9 +212,10 @@ podMonitor:
   interval: 30s
   labels: {}
 
-# These two need the labels that podMonitor puts on the metrics.
 prometheusRule:
   enabled: false
+  kind: PrometheusRule  # Or ConfigMap, with a rule file for a Prometheus that has no operator
+  matchers: ""  # PromQL label matchers that select this release's metrics. By default by namespace, where there is one.
   labels: {}
 
 dashboard:

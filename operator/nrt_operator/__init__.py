@@ -7,6 +7,6 @@ import sys
 
 from nrt_operator.released import FormerModules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"  # After a change, `make chart` copies it into the chart.
 
 sys.meta_path.append(FormerModules())

@@ -1,12 +1,11 @@
 """What Helm renders from the values that the cluster tests don't install."""
 
-import json
-import subprocess
-import sys
+import shutil
 
 import pytest
 import yaml
 
+from chart.rendering import LINUX_ONLY, agent_pod, helm, refusal, render
 from lab import tools
 from lab.chart import CHART
 from lab.control_plane import CRD_FILE
@@ -14,32 +13,18 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.values import names
 from nrt_operator.service.settings import load_settings
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the lab installs Helm only on Linux")
+pytestmark = LINUX_ONLY
 
-EVERYTHING = {part: {"enabled": True} for part in ("networkPolicy", "podMonitor", "prometheusRule", "dashboard")}
-
-
-def helm(*words, values, version=tools.NEWEST):
-    command = [tools.install(version) / "helm", *words, CHART, "--values=-", "--kube-version", version]
-    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=False)
-
-
-def render(values):
-    """The objects, by kind and name."""
-    result = helm("template", "nrt-operator", "--namespace=topology", values=values)
-    assert result.returncode == 0, result.stderr
-    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(result.stdout) if each}
-
-
-def agent_pod(objects):
-    return objects["DaemonSet", "nrt-operator-agent"]["spec"]["template"]
+PARTS = ("scheduler", "networkPolicy", "podMonitor", "prometheusRule", "dashboard")
+EVERYTHING = {part: {"enabled": True} for part in PARTS} | {"nodePoolLabel": "pool", "nodePools": {"a": {}}}
+SCHEDULER = {"enabled": True}
 
 
 def on_the_host(objects, path):
     """The node's path that the agent reaches at `path`."""
     spec = agent_pod(objects)["spec"]
     volumes = {volume["name"]: volume for volume in spec["volumes"]}
-    (mount,) = [each for each in spec["containers"][0]["volumeMounts"] if path.is_relative_to(each["mountPath"])]
+    (mount,) = [mount for mount in spec["containers"][0]["volumeMounts"] if path.is_relative_to(mount["mountPath"])]
     return str(volumes[mount["name"]]["hostPath"]["path"] / path.relative_to(mount["mountPath"]))
 
 
@@ -69,12 +54,15 @@ def test_strict_lint_passes(values, version):
         ({"agent": {"serviceAccount": {"create": False}}}, "agent.serviceAccount.name"),
         ({"kubelet": {"rootDir": "var/lib/kubelet"}}, "rootDir"),
         ({"kubelet": {"covers": ["../etc"]}}, "covers"),
+        ({"kubelet": {"rootDir": None}}, "rootDir"),
+        ({"scheduler": {"name": "default-scheduler"}}, "name"),
+        ({"scheduler": {"extender": {"config": {"listen": "0.0.0.0:8888"}}}}, "listen"),
+        ({"scheduler": SCHEDULER, "agent": {"config": {"trial": True}}}, "agent.config.trial"),
+        ({"scheduler": SCHEDULER | {"kind": "plugin"}, "agent": {"config": {"podsFingerprint": False}}}, "podsFinger"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, named):
-    result = helm("template", values=values)
-    assert result.returncode != 0
-    assert named in result.stderr
+    assert named in refusal(values)
 
 
 def test_another_root_moves_everything_but_the_device_plugins(settings_in):
@@ -101,7 +89,7 @@ def test_the_kubelets_config_is_reached_without_its_neighbours(kubelet, mounted,
     path = kubelet["configPath"].rstrip("/")
     assert on_the_host(objects, settings_in(objects).kubelet_config_file) == path
     host_paths = [volume["hostPath"] for volume in agent_pod(objects)["spec"]["volumes"] if "hostPath" in volume]
-    assert {each["path"]: each["type"] for each in host_paths}.get(path) == mounted
+    assert {source["path"]: source["type"] for source in host_paths}.get(path) == mounted
 
 
 def test_drop_ins_can_sit_beside_a_config_file(settings_in):
@@ -145,3 +133,36 @@ def test_a_digest_wins_over_a_tag():
     digest = "sha256:" + "0" * 64
     objects = render({"image": {"repository": "example.com/nrt", "tag": "1", "digest": digest}})
     assert agent_pod(objects)["spec"]["containers"][0]["image"] == f"example.com/nrt@{digest}"
+
+
+def test_a_copy_of_the_chart_renders_the_same(tmp_path):
+    copy = shutil.copytree(CHART, tmp_path / "chart", symlinks=True)
+    assert render(EVERYTHING, chart=copy) == render(EVERYTHING)
+
+
+def test_only_the_kubelets_root_asks_for_mount_propagation():
+    def propagated(kubelet):
+        (container,) = agent_pod(render({"kubelet": kubelet | {"configPath": "/etc/k.conf"}}))["spec"]["containers"]
+        return [mount["mountPath"] for mount in container["volumeMounts"] if "mountPropagation" in mount]
+
+    assert propagated({}) == ["/host/kubelet"]
+    assert propagated({"socketOnly": True}) == []
+
+
+def test_every_container_has_five_minutes_to_start():
+    pods = [
+        body["spec"]["template"]["spec"] for body in render(EVERYTHING).values() if "template" in body.get("spec", {})
+    ]
+    probes = {
+        container["name"]: container["startupProbe"]
+        for pod in pods
+        for container in pod["containers"] + pod.get("initContainers", [])
+    }
+    assert probes.keys() == {"agent", "controller", "kube-scheduler", "extender"}
+    assert {probe["periodSeconds"] * probe["failureThreshold"] for probe in probes.values()} == {300}
+
+
+def test_a_trial_has_no_right_to_write():
+    objects = render({"agent": {"config": {"trial": True}}, "admissionPolicy": {"enabled": False}})
+    verbs = {verb for body in objects.values() for rule in body.get("rules", []) for verb in rule["verbs"]}
+    assert verbs == {"get", "list", "watch"}

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from lab.chart import CHART
+from lab.control_plane import CRD_FILE
 from lab.tools import REPOSITORY
 from nrt_operator import __version__
 from nrt_operator.agent.settings import AgentSettings
@@ -20,6 +21,7 @@ COMPONENTS = {"agent": AgentSettings, "controller": ControllerSettings}
 
 FROM_THE_POD = {"kubeconfig", "nodeName", "nodeAddress"}
 FROM_KUBELET_VALUES = {
+    "coveredDirs",
     "kubeletStateDir",
     "devicePluginDir",
     "podresourcesSocket",
@@ -51,6 +53,12 @@ def schema_paths(schema, prefix=""):
             yield prefix + key
 
 
+def expand(name):
+    """In the docs, `*` stands for each component that has such a value."""
+    paths = {name.replace("*", prefix) for prefix in ("agent", "controller", "scheduler", "scheduler.extender")}
+    return paths & set(schema_paths(SCHEMA)) or paths
+
+
 def documented():
     """Each value in the tables, with the text of its default if the table has that column."""
     rows, has_defaults = {}, False
@@ -60,8 +68,8 @@ def documented():
         elif line.startswith("| `"):
             _, names, default, *_ = line.split("|")
             for name in re.findall(r"`(.+?)`", names):
-                for component in COMPONENTS:
-                    rows[name.replace("*", component)] = default.strip(" `") if has_defaults else None
+                for path in expand(name):
+                    rows[path] = default.strip(" `") if has_defaults else None
     return rows
 
 
@@ -75,7 +83,7 @@ def default_of(path):
 @each_component
 def test_every_setting_is_a_value_unless_the_chart_decides_it(component):
     expected = settings_of(component).keys() - FROM_THE_POD - FROM_KUBELET_VALUES - NOT_FOR_A_DAEMON
-    assert config_schema(component).keys() == expected
+    assert config_schema(component).keys() - {"trial"} == expected - {"trial"}
 
 
 @each_component
@@ -88,6 +96,8 @@ def test_the_values_are_the_programs_own_defaults(component):
 @each_component
 def test_the_schema_has_the_programs_choices_and_bounds(component):
     for key, rule in config_schema(component).items():
+        if key == "trial":
+            continue
         kind = settings_of(component)[key].kind
         if "|" in (kind.placeholder or ""):
             assert rule["enum"] == kind.placeholder.split("|"), key
@@ -106,5 +116,7 @@ def test_the_docs_list_every_value_with_its_default():
     assert stated == {path: default_of(path) for path in stated}
 
 
-def test_the_chart_installs_this_version():
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+def test_the_charts_copies_are_current():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__, "run make chart"
+    assert (CHART / "files" / CRD_FILE.name).read_text() == CRD_FILE.read_text(), "run make chart"

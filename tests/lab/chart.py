@@ -1,6 +1,7 @@
 """Installs the Helm chart, whose pods the lab's kubelet then really runs (see image.py)."""
 
 import json
+from pathlib import Path
 
 from . import tools
 from .cluster import Cluster
@@ -12,14 +13,14 @@ NAMESPACE = "topology"
 
 
 class Release:
-    """Needs a cluster with `controllers`."""
+    """The chart in a cluster that has `controllers`. `apply` installs it."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, namespace: str = NAMESPACE) -> None:
+        self._cluster, self._namespace = cluster, namespace
 
-    def apply(self, values: dict | None = None) -> str:
+    def apply(self, values: dict | None = None, *flags: str, chart: Path = CHART) -> str:
         """Install or upgrade, and return what Helm printed."""
-        words = ["upgrade", "--install", "--create-namespace", "nrt-operator", CHART, "--values=-"]
+        words = ["upgrade", "--install", "--create-namespace", "nrt-operator", chart, "--values=-", *flags]
         return self._helm(*words, "--set=controller.config.port=8081", stdin=json.dumps(values or {}))
 
     def manifest(self) -> str:
@@ -30,22 +31,24 @@ class Release:
 
     def pods(self, component: str) -> list[dict]:
         selector = f"app.kubernetes.io/component={component}"
-        return self._cluster.api.items(f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={selector}")
+        return self._cluster.api.items(f"/api/v1/namespaces/{self._namespace}/pods?labelSelector={selector}")
 
-    def running(self, component: str) -> Container:
-        """The process in the component's pod, once there is one."""
+    def running(self, component: str, container: str = "") -> Container:
+        """The process in the component's pod, once there is one. By default its container has the component's name."""
 
         def find() -> Container | None:
-            names = [p["metadata"]["name"] for p in self.pods(component) if "deletionTimestamp" not in p["metadata"]]
-            container = self._cluster.kubelet.runtime.program(names[0])
-            return container if container.running else None
+            for pod in self.pods(component):
+                if "deletionTimestamp" not in pod["metadata"] and "nodeName" in pod["spec"]:
+                    process = self._cluster.kubelet.runtime.program(pod["metadata"]["name"], container or component)
+                    return process if process.running else None
+            return None
 
-        return wait(f"{component} running", find, 90)
+        return wait(f"{container or component} running", find, 90)
 
-    def ready(self, component: str) -> Container:
-        container = self.running(component)
-        container.wait_ready()
-        return container
+    def ready(self, component: str, container: str = "") -> Container:
+        process = self.running(component, container)
+        process.wait_ready()
+        return process
 
     def _helm(self, *words: object, stdin: str = "") -> str:
-        return self._cluster.run("helm", f"--namespace={NAMESPACE}", *words, stdin=stdin).stdout
+        return self._cluster.run("helm", f"--namespace={self._namespace}", *words, stdin=stdin).stdout

@@ -1,8 +1,8 @@
-"""Stands in for this project's image: runs `nrt` as the kubelet asks its runtime to.
+"""Stands in for this project's image and for kube-scheduler's: runs their programs as the kubelet asks its runtime to.
 
 The arguments, variables, mounts and capabilities are those of the kubelet's request. What differs from a real
 container: the checkout takes the place of the image's files, the user is always root, there is no seccomp filter,
-and pods share one network, so each needs a port of its own.
+and pods share one network, so each needs a port of its own. tests/vm has real containers.
 """
 
 import json
@@ -17,6 +17,7 @@ from .api import IN_CLUSTER
 from .endpoints import Service
 
 NAME = "nrt-operator"
+NAMES = (NAME, "kube-scheduler")
 USER = 65532  # As in the Dockerfile. The kubelet checks `runAsNonRoot` against it.
 
 _ROOT = sandbox.SCRATCH / "container-root"
@@ -42,23 +43,35 @@ class Container(Service):
 
 def _execute(config: dict) -> None:
     security = config["linux"]["security"]
-    _enter_root(config["mounts"], read_only=security.get("readonlyRootfs", False))
+    program = _program(config)
+    _enter_root(program, config["mounts"], read_only=security.get("readonlyRootfs", False))
     if security.get("capabilities") == {"drop": ["ALL"]} and not security.get("privileged"):
         linux.drop_capabilities()
     variables = {variable["name"]: variable.get("value", "") for variable in config["variables"]}
     # No kube-proxy runs, so the address of the `kubernetes` Service leads nowhere.
-    os.execve(tools.NRT, ["nrt", *config["args"]], variables | IN_CLUSTER)
+    os.execve(program, [program.name, *config["args"]], variables | IN_CLUSTER)
 
 
-def _enter_root(mounts: list[dict], *, read_only: bool) -> None:
+def _program(config: dict) -> Path:
+    """The tag of kube-scheduler's image chooses among the installed versions."""
+    if "command" not in config:
+        return tools.NRT
+    (command,) = config["command"]
+    return (tools.folder(config["image"]["image"].rpartition(":v")[2]) / command).resolve()
+
+
+def _enter_root(program: Path, mounts: list[dict], *, read_only: bool) -> None:
     linux.unshare(linux.NEW_MOUNT)
     linux.make_follower("/")
     _ROOT.mkdir(exist_ok=True)
     linux.mount("tmpfs", _ROOT)
-    for path in _image_paths():
+    for path in (*_image_paths(), program):
         _bind(path, path, read_only=True)
     for mount in sorted(mounts, key=lambda mount: len(Path(mount["containerPath"]).parts)):
-        target = _bind(Path(mount["hostPath"]), Path(mount["containerPath"]), read_only=mount.get("readonly", False))
+        source = Path(mount["hostPath"])
+        if not source.exists():  # As containerd does. The kubelet makes it only before a pod's first container.
+            source.mkdir(parents=True)
+        target = _bind(source, Path(mount["containerPath"]), read_only=mount.get("readonly", False))
         if mount.get("propagation") != _HOST_TO_CONTAINER:
             linux.make_private(target)
     if read_only:

@@ -1,4 +1,4 @@
-"""A container runtime that runs nothing but this project's own image (see image.py).
+"""A container runtime that runs nothing but this project's own image and kube-scheduler's (see image.py).
 
 The name of any other image decides what its container does: `missing` cannot be pulled, `done` exits 0 at once,
 `crash` exits 1 at once, `stubborn` takes its whole grace period to stop, and any other runs until
@@ -88,10 +88,10 @@ class Runtime:
                 if container.labels["io.kubernetes.pod.name"] == pod and container.state == RUNNING:
                     self._exit(container.id, code)
 
-    def program(self, pod: str) -> image.Container:
-        """The process of a pod that runs this project's image."""
+    def program(self, pod: str, container: str) -> image.Container:
+        """The process of a container that really runs."""
         with self._lock:
-            return {program.pod: program for program in self._programs.values()}[pod]
+            return {(program.pod, program.name): program for program in self._programs.values()}[pod, container]
 
     def stop(self) -> None:
         self._server.stop(0).wait()
@@ -167,7 +167,7 @@ class Runtime:
         Path(container.log_path).touch()
         self._containers[container.id] = container
         self._sandbox_of[container.id] = request.sandbox_id
-        if _image(config.image) == image.NAME:
+        if _image(config.image) in image.NAMES:
             self._programs[container.id] = image.Container(config)
         return cri.Id(id=container.id)
 

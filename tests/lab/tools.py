@@ -1,4 +1,4 @@
-"""Installs Kubernetes, etcd and Helm from conda-forge into `.tools/<version>/`."""
+"""Installs Kubernetes, etcd and Helm from conda-forge into `.tools/<version>/`, and a few other tools beside them."""
 
 import asyncio
 import fcntl
@@ -14,6 +14,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 NRT = Path(sysconfig.get_path("scripts"), "nrt")
 
 _ROOT = REPOSITORY / ".tools"
+# Names that `folder` and `install` take in place of a version
+_OTHERS = {"linters": ("actionlint", "shellcheck"), "prometheus": ("prometheus",)}
 
 
 def folder(version: str = NEWEST) -> Path:
@@ -35,13 +37,19 @@ def install(version: str = NEWEST) -> Path:
     return folder(version)
 
 
+def _packages(version: str) -> list[str]:
+    if version in _OTHERS:
+        return list(_OTHERS[version])
+    # The oldest Kubernetes is paired with Helm 3, so that the chart meets both major versions.
+    helm = "kubernetes-helm 3.*" if version == OLDEST else "kubernetes-helm 4.*"
+    return ["etcd", helm, *(f"kubernetes-{part}=={version}" for part in ("server", "node", "client"))]
+
+
 async def _download(version: str) -> None:
     import rattler
 
-    print(f"Installing Kubernetes {version} into {_ROOT / version}", file=sys.stderr)
-    # The oldest Kubernetes is paired with Helm 3, so that the chart meets both major versions.
-    specs = ["etcd", "kubernetes-helm 3.*" if version == OLDEST else "kubernetes-helm 4.*"]
-    specs += [f"kubernetes-{part}=={version}" for part in ("server", "node", "client")]
+    specs = _packages(version)
+    print(f"Installing {version if version in _OTHERS else 'Kubernetes'} into {_ROOT / version}", file=sys.stderr)
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, _ROOT / version, show_progress=False)
 

@@ -1,4 +1,9 @@
-{{/* A helper whose argument is a list takes the root context and a component: "agent" or "controller". */}}
+{{/*
+A helper whose argument is a list takes the root context and a component: "agent", "controller" or "scheduler".
+
+`helm upgrade --reuse-values` leaves out every value that the installed release didn't have. So templates reach the newer
+values as in `(.Values.scheduler).enabled`, which is false where `scheduler` is missing.
+*/}}
 
 {{- define "nrt.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
@@ -9,12 +14,24 @@
 {{- include "nrt.fullname" (first .) }}-{{ last . -}}
 {{- end -}}
 
-{{/* The components that this release runs, as JSON. */}}
+{{/* The components that this release runs, as JSON. A trial writes no object, so it has no controller. */}}
 {{- define "nrt.components" -}}
-{{- ternary (list "agent" "controller") (list "agent") .Values.controller.enabled | toJson -}}
+{{- $components := list "agent" -}}
+{{- if and .Values.controller.enabled (not .Values.agent.config.trial) -}}
+{{- $components = append $components "controller" -}}
+{{- end -}}
+{{- if (.Values.scheduler).enabled -}}
+{{- $components = append $components "scheduler" -}}
+{{- end -}}
+{{- toJson $components -}}
 {{- end -}}
 
-{{/* The name is fixed: `nrt prune` and `nrt doctor` find the agents by it. */}}
+{{/* Not empty if this release runs the component. */}}
+{{- define "nrt.runs" -}}
+{{- if include "nrt.components" (first .) | fromJsonArray | has (last .) }}true{{ end -}}
+{{- end -}}
+
+{{/* The name is fixed: `nrt prune`, `nrt doctor` and the extender find the agents by it. */}}
 {{- define "nrt.releaseSelector" -}}
 app.kubernetes.io/name: nrt-operator
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -46,18 +63,25 @@ app.kubernetes.io/component: {{ last . }}
 {{- end -}}
 {{- end -}}
 
-{{- define "nrt.username" -}}
-system:serviceaccount:{{ (first .).Release.Namespace }}:{{ include "nrt.serviceAccount" . }}
+{{/* Takes a list: an `image` value, and the tag to use if it has none. */}}
+{{- define "nrt.imageName" -}}
+{{- $tag := last . -}}
+{{- with first . -}}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ default $tag .tag }}{{ end -}}
+{{- end -}}
 {{- end -}}
 
-{{/* The agent's paths are in the file too, so that `nrt scan --config` in its pod reads what it reads. */}}
-{{- define "nrt.config" -}}
-{{- $paths := ternary (include "nrt.host" (first .) | fromYaml).config dict (eq (last .) "agent") -}}
-{{- merge $paths (get (first .).Values (last .)).config | toYaml -}}
-{{- end -}}
-
-{{- define "nrt.image" -}}
-{{- with .Values.image -}}
-{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ default $.Chart.AppVersion .tag }}{{ end -}}
-{{- end -}}
+{{/* Takes a dict: the `root` context, a `name`, `labels` as YAML, and `files`, which maps names to their content. */}}
+{{- define "nrt.configMap" -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .name }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  labels: {{- .labels | nindent 4 }}
+data:
+  {{- range $name, $content := .files }}
+  {{ $name }}: |
+    {{- toYaml $content | nindent 4 }}
+  {{- end }}
 {{- end -}}

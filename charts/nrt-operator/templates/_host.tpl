@@ -1,6 +1,9 @@
-{{/* What the agent sees of its node, and the settings that point at it. docs/security.md gives the reasons. */}}
+{{/*
+What the agent sees of its node, and the settings that point at it. Takes the `kubelet` values. docs/security.md gives the
+reasons.
+*/}}
 {{- define "nrt.host" -}}
-{{- $kubelet := .Values.kubelet -}}
+{{- $kubelet := . -}}
 {{- $root := clean $kubelet.rootDir -}}
 {{- $state := not $kubelet.socketOnly -}}
 {{- $devices := and $state (not (empty $kubelet.devicePluginDir)) -}}
@@ -35,13 +38,19 @@ env:
     valueFrom:
       fieldRef:
         fieldPath: spec.nodeName
+  {{- with $covers }}
+  - name: NRT_COVERED_DIRS
+    value: /host/kubelet/{{ join ":/host/kubelet/" . }}
+  {{- end }}
 volumeMounts:
   {{- range $paths }}
   - name: {{ .name }}
     mountPath: /host/{{ .name }}
     readOnly: true
+    {{- if eq .name "kubelet" }}
     # Without it the agent would keep other pods' volumes mounted after the kubelet has let them go.
     mountPropagation: HostToContainer
+    {{- end }}
   {{- end }}
   {{- range $index, $folder := $covers }}
   - name: cover-{{ $index }}

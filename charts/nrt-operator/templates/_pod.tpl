@@ -1,27 +1,25 @@
 {{/*
-The pod template of either component. Takes a list: the root context, the component, and a dict with the component's own
-env, volumeMounts and volumes.
+A component's pod template. Takes a dict:
+  root, component
+  values       the component's values
+  configMap    the name of the ConfigMap in the volume `config`
+  files        its content, so that a change rolls the pods
+  spec         the fields that only this component has: containers, further volumes and so on
+  labels, annotations   optional
 */}}
 {{- define "nrt.pod" -}}
-{{- $root := index . 0 -}}
-{{- $component := index . 1 -}}
-{{- $own := index . 2 -}}
-{{- $this := list $root $component -}}
-{{- $values := get $root.Values $component -}}
+{{- $this := list .root .component -}}
+{{- $values := .values -}}
+{{- $annotations := dict "checksum/config" (toYaml .files | sha256sum) -}}
 metadata:
-  labels:
-    {{- merge (include "nrt.labels" $this | fromYaml) $values.podLabels | toYaml | nindent 4 }}
-  annotations:
-    checksum/config: {{ include "nrt.config" $this | sha256sum | quote }}
-    {{- with $values.podAnnotations }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  labels: {{- merge (include "nrt.labels" $this | fromYaml) (default dict .labels) $values.podLabels | toYaml | nindent 4 }}
+  annotations: {{- merge $annotations (default dict .annotations) $values.podAnnotations | toYaml | nindent 4 }}
 spec:
   serviceAccountName: {{ include "nrt.serviceAccount" $this }}
   automountServiceAccountToken: true
   enableServiceLinks: false
   terminationGracePeriodSeconds: 10
-  {{- with $root.Values.imagePullSecrets }}
+  {{- with .root.Values.imagePullSecrets }}
   imagePullSecrets: {{- toYaml . | nindent 4 }}
   {{- end }}
   {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
@@ -30,46 +28,59 @@ spec:
   {{- end }}
   {{- end }}
   securityContext: {{- toYaml $values.podSecurityContext | nindent 4 }}
-  containers:
-    - name: {{ $component }}
-      image: {{ include "nrt.image" $root | quote }}
-      imagePullPolicy: {{ $root.Values.image.pullPolicy }}
-      args:
-        - {{ $component }}
-        - --config=/config/config.yaml
-        {{- with $values.extraArgs }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
-      {{- with concat (default list $own.env) $values.extraEnv }}
-      env: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      ports:
-        - name: metrics
-          containerPort: {{ $values.config.port }}
-      {{- range $probe, $path := dict "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
-      {{- with get $values $probe }}
-      {{ $probe }}:
-        httpGet:
-          path: {{ $path }}
-          port: metrics
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- end }}
-      resources: {{- toYaml $values.resources | nindent 8 }}
-      securityContext: {{- toYaml $values.securityContext | nindent 8 }}
-      terminationMessagePolicy: FallbackToLogsOnError
-      volumeMounts:
-        - name: config
-          mountPath: /config
-          readOnly: true
-        {{- with concat (default list $own.volumeMounts) $values.extraVolumeMounts }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+  {{- omit .spec "volumes" | toYaml | nindent 2 }}
   volumes:
     - name: config
       configMap:
-        name: {{ include "nrt.name" $this }}
-    {{- with concat (default list $own.volumes) $values.extraVolumes }}
+        name: {{ .configMap }}
+    {{- with concat (default list .spec.volumes) $values.extraVolumes }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
+{{- end -}}
+
+{{/*
+A container. Takes a dict:
+  name, image, pullPolicy, args
+  values       its values: resources, probes, extraArgs and so on
+  port         its one entry of `ports`
+  probes       the path that each probe asks for
+  command, scheme, env, volumeMounts   optional
+*/}}
+{{- define "nrt.container" -}}
+name: {{ .name }}
+image: {{ .image | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- with .command }}
+command: {{ toJson . }}
+{{- end }}
+args: {{ concat .args .values.extraArgs | toJson }}
+{{- with concat (default list .env) .values.extraEnv }}
+env: {{ toJson . }}
+{{- end }}
+ports: [{{ toJson .port }}]
+{{- range $probe, $path := .probes }}
+{{- with get $.values $probe }}
+{{ $probe }}:
+  httpGet: {path: {{ $path }}, port: {{ $.port.name }}, scheme: {{ default "HTTP" $.scheme }}}
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+resources: {{ toJson .values.resources }}
+securityContext: {{ toJson .values.securityContext }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- $config := list (dict "name" "config" "mountPath" "/config" "readOnly" true) }}
+volumeMounts: {{ concat $config (default list .volumeMounts) .values.extraVolumeMounts | toJson }}
+{{- end -}}
+
+{{/* A container that runs `nrt <name>`. Takes a dict: `root`, `name`, `values`, and any other key of nrt.container. */}}
+{{- define "nrt.ownContainer" -}}
+{{- $image := .root.Values.image -}}
+{{- $defaults := dict
+  "image" (include "nrt.imageName" (list $image .root.Chart.AppVersion))
+  "pullPolicy" $image.pullPolicy
+  "args" (list .name "--config=/config/config.yaml")
+  "port" (dict "name" "metrics" "containerPort" .values.config.port)
+  "probes" (dict "startupProbe" "/healthz" "livenessProbe" "/healthz" "readinessProbe" "/readyz")
+-}}
+{{- include "nrt.container" (merge (omit . "root") $defaults) -}}
 {{- end -}}

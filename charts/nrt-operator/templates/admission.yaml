@@ -1,6 +1,7 @@
 {{- if .Values.admissionPolicy.enabled }}
 {{- range $component := include "nrt.components" . | fromJsonArray }}
 {{- $this := list $ $component }}
+{{- $account := include "nrt.serviceAccount" $this }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -9,49 +10,16 @@ metadata:
   labels: {{- include "nrt.labels" $this | nindent 4 }}
 spec:
   failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [topology.node.k8s.io]
-        apiVersions: ["*"]
-        resources: [noderesourcetopologies]
-        operations: [CREATE, UPDATE, DELETE]
   matchConditions:
+    # kustomize can move or rename the account, and doesn't rewrite this text. It does keep the account's role bound, so
+    # an account of a like name also matches if it has that role's verb `obey`, other than through a wildcard.
     - name: is-the-{{ $component }}
-      expression: request.userInfo.username == {{ include "nrt.username" $this | quote }}
-  {{- if eq $component "agent" }}
-  variables:
-    # Empty for a token that is not bound to a pod on a node.
-    - name: nodes
-      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
-  validations:
-    - expression: request.operation != "DELETE"
-      reason: Forbidden
-      message: an agent may not delete a NodeResourceTopology
-    - expression: request.operation == "DELETE" || object.metadata.name in variables.nodes
-      reason: Forbidden
-      message: an agent may write only the object of the node that its token names
-  {{- else }}
-  variables:
-    - name: annotations
-      expression: object.metadata.?annotations.orValue({})
-    - name: oldAnnotations
-      expression: oldObject.metadata.?annotations.orValue({})
-  validations:
-    # A write through v1alpha1 would drop the attributes, which that version lacks, without showing it here.
-    - expression: >-
-        request.operation == "UPDATE" && request.requestResource.version == "v1alpha2"
-        {{- range list "zones" "attributes" "topologyPolicies" }}
-        && object.?{{ . }} == oldObject.?{{ . }}
-        {{- end }}
-        {{- range list "labels" "ownerReferences" "finalizers" }}
-        && object.metadata.?{{ . }} == oldObject.metadata.?{{ . }}
-        {{- end }}
-        && variables.oldAnnotations.all(key, key == "nrt-operator/woken-at" || key in variables.annotations)
-        && variables.annotations.all(key, key == "nrt-operator/woken-at"
-        || key in variables.oldAnnotations && variables.annotations[key] == variables.oldAnnotations[key])
-      reason: Forbidden
-      message: the controller may change only the annotation nrt-operator/woken-at
-  {{- end }}
+      expression: >-
+        request.userInfo.username == "system:serviceaccount:{{ $.Release.Namespace }}:{{ $account }}"
+        || request.userInfo.username.startsWith("system:serviceaccount:") && request.userInfo.username.contains("{{ $account }}")
+        && authorizer.group("nrt-operator").resource("policies").name("{{ $component }}").check("obey").allowed()
+        && !authorizer.group("nrt-operator").resource("policies").name("{{ $component }}").check("any").allowed()
+  {{- include (print "nrt.policy." $component) $ | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

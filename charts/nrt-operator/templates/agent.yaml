@@ -1,16 +1,30 @@
-{{- $agent := list . "agent" -}}
+{{- $this := list . "agent" -}}
+{{- range include "nrt.pools" . | fromJsonArray }}
+{{- $name := list (include "nrt.name" $this) .pool | compact | join "-" }}
+{{- $poolLabel := ternary dict (dict "nrt-operator/pool" .pool) (empty .pool) }}
+{{- $labels := merge (include "nrt.labels" $this | fromYaml) $poolLabel | toYaml }}
+{{- $host := include "nrt.host" .kubelet | fromYaml }}
+{{- /* The paths are in the file too, so that `nrt scan --config` in the pod reads what the agent reads. */}}
+{{- $files := dict "config.yaml" (merge $host.config .agent.config) }}
+{{- $container := dict "root" $ "name" "agent" "values" .agent "env" $host.env "volumeMounts" $host.volumeMounts }}
+{{- $spec := dict "containers" (list (include "nrt.ownContainer" $container | fromYaml)) "volumes" $host.volumes }}
+---
+{{ include "nrt.configMap" (dict "root" $ "name" $name "labels" $labels "files" $files) }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "nrt.name" $agent }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "nrt.labels" $agent | nindent 4 }}
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- include "nrt.selector" $agent | nindent 6 }}
+    matchLabels: {{- merge (include "nrt.selector" $this | fromYaml) $poolLabel | toYaml | nindent 6 }}
   updateStrategy:
-    type: {{ .Values.agent.updateStrategy.type }}
-    {{- if eq .Values.agent.updateStrategy.type "RollingUpdate" }}
-    rollingUpdate: {{- toYaml .Values.agent.updateStrategy.rollingUpdate | nindent 6 }}
+    type: {{ .agent.updateStrategy.type }}
+    {{- if eq .agent.updateStrategy.type "RollingUpdate" }}
+    rollingUpdate: {{- toYaml .agent.updateStrategy.rollingUpdate | nindent 6 }}
     {{- end }}
-  template: {{- include "nrt.pod" (append $agent (include "nrt.host" . | fromYaml)) | nindent 4 }}
+  {{- $pod := dict "root" $ "component" "agent" "values" .agent "configMap" $name "files" $files "spec" $spec }}
+  template: {{- include "nrt.pod" (set $pod "labels" $poolLabel) | nindent 4 }}
+{{- end }}

@@ -12,10 +12,13 @@ spec:
   ingress:
     - ports:
         - port: metrics
+        {{- if and (.Values.scheduler).enabled (eq .Values.scheduler.kind "extender") }}
+        - port: {{ .Values.scheduler.extender.config.port }}  # Not every network plugin finds a sidecar's port by name.
+        {{- end }}
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
-  # Neither component needs DNS.
+  # No component needs DNS.
   egress:
     - ports:
         {{- range .Values.networkPolicy.egressPorts }}

@@ -1,80 +1,77 @@
-{{- if .Values.rbac.create -}}
-{{- $agent := list . "agent" -}}
-{{- $controller := list . "controller" -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "nrt.name" $agent }}
-  labels: {{- include "nrt.labels" $agent | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [nodes, pods]
-    verbs: [get, list, watch]
-  # Never nodes/proxy, which opens /configz on older kubelets but also runs commands in any container.
-  - apiGroups: [""]
-    resources: [nodes/configz]
-    verbs: [get]
-  # The agent deletes nothing. Some clusters demand that right of whoever changes an object's owner.
-  - apiGroups: [topology.node.k8s.io]
-    resources: [noderesourcetopologies]
-    verbs: [get, list, watch, create, patch, delete]
----
-# Events about a Node live in the default namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ include "nrt.name" $agent }}
-  namespace: default
-  labels: {{- include "nrt.labels" $agent | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ include "nrt.name" $agent }}
-  namespace: default
-  labels: {{- include "nrt.labels" $agent | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ include "nrt.name" $agent }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "nrt.serviceAccount" $agent }}
-    namespace: {{ .Release.Namespace | quote }}
-{{- if .Values.controller.enabled }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "nrt.name" $controller }}
-  labels: {{- include "nrt.labels" $controller | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list, watch]
-  - apiGroups: [topology.node.k8s.io]
-    resources: [noderesourcetopologies]
-    verbs: [list, patch]
-{{- end }}
+{{- if .Values.rbac.create }}
 {{- range $component := include "nrt.components" . | fromJsonArray }}
 {{- $this := list $ $component }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: ClusterRole
 metadata:
   name: {{ include "nrt.name" $this }}
   labels: {{- include "nrt.labels" $this | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "nrt.name" $this }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "nrt.serviceAccount" $this }}
-    namespace: {{ $.Release.Namespace | quote }}
+rules:
+  {{- include (print "nrt.rules." $component) $ | nindent 2 }}
+  {{- if $.Values.admissionPolicy.enabled }}
+  # No such resource exists. The admission policy knows the account by this rule, in whichever namespace it ends up.
+  - apiGroups: [nrt-operator]
+    resources: [policies]
+    resourceNames: [{{ $component }}]
+    verbs: [obey]
+  {{- end }}
+---
+{{ include "nrt.binding" (append $this "ClusterRole") }}
 {{- end }}
+{{- $scheduler := list . "scheduler" }}
+{{- if include "nrt.runs" $scheduler }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "nrt.name" $scheduler }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "nrt.labels" $scheduler | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .Values.scheduler.name | quote }}]
+    verbs: [get, update]
+---
+{{ include "nrt.binding" (append $scheduler "Role") }}
+{{- end }}
+---
+# For the users of `kubectl nrt`. The chart binds it to no one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "nrt.name" (list . "view") }}
+  labels: {{- include "nrt.releaseLabels" . | nindent 4 }}
+rules:
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [limitranges, nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get, list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceslices]
+    verbs: [get, list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [get, list]
 {{- end }}

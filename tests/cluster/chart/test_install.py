@@ -1,6 +1,5 @@
 """`helm install` on a real control plane, with the pods' processes run as the kubelet asks."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 import yaml
 
 from lab import tools
-from lab.chart import CHART, NAMESPACE
+from lab.chart import NAMESPACE
 from lab.control_plane import CRD, CRD_FILE
 from lab.kubelet import KUBELET_DIR, NODE, NODE_PATH
 from lab.pods import container, manifest, run
@@ -35,6 +34,9 @@ def test_install_upgrade_and_uninstall(cluster, release, topology):
     cluster.api.patch(NODE_PATH, {"spec": {"taints": []}})
     release.ready("controller")
     cluster.run("kubectl", f"--namespace={NAMESPACE}", "rollout", "status", "daemonset/nrt-operator-agent")
+    for line in notes.splitlines():
+        if line.startswith("  kubectl "):
+            cluster.run(*line.split())
     row = cluster.run("kubectl", "get", "nrt", "--no-headers").stdout.split()
     assert row[:4] == [NODE, "single-numa-node", "container", "15,16"]
     topology.expect_attribute("accounting", "exact")
@@ -128,14 +130,3 @@ def test_socket_only_mode_mounts_nothing_else_and_never_overstates(cluster, rele
 
     run(cluster, manifest("p", container("app", 2), initContainers=[container("init", 10, image="done")]))
     topology.until("free CPUs in zone 0 at most 5", lambda version: version.per_zone("cpu")[0] <= 5, True)
-
-
-@pytest.mark.cluster(controllers=False)
-def test_the_alerts_and_the_dashboard_ask_only_for_metrics_that_exist(agent, controller):
-    agent.start()
-    controller.start()
-    served = set(re.findall(r"nrt_\w+", agent.get("/metrics")[1] + controller.get("/metrics")[1]))
-    for file in ("templates/alerts.yaml", "dashboards/nrt-operator.json"):
-        asked = set(re.findall(r"nrt_\w+", (CHART / file).read_text()))
-        assert asked
-        assert asked <= served

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from cluster.chart.rights import WOKEN, empty_object, event_about, refusal, token
 from lab import sandbox, tools
 from lab.api import TOPOLOGIES
 from lab.chart import NAMESPACE
-from lab.kubelet import KUBELET_DIR, NODE_PATH
+from lab.kubelet import KUBELET_DIR, NODE, NODE_PATH
 from lab.pods import PODS, container, manifest, run
 from lab.topology import TOPOLOGY
 from lab.waiting import wait
@@ -18,33 +19,6 @@ pytestmark = pytest.mark.cluster(controllers=True)
 
 AGENT_ONLY = {"controller": {"enabled": False}}
 OTHER = f"{TOPOLOGIES}/other"
-WOKEN = {"metadata": {"annotations": {"nrt-operator/woken-at": "2026-01-01T00:00:00Z"}}}
-
-
-def token(process):
-    return (process.root / "var/run/secrets/kubernetes.io/serviceaccount/token").read_text()
-
-
-def empty_object(name):
-    return {
-        "apiVersion": "topology.node.k8s.io/v1alpha2",
-        "kind": "NodeResourceTopology",
-        "metadata": {"name": name, "labels": {"rack": "a"}, "annotations": {"note": "a"}},
-        "attributes": [{"name": "topologyManagerPolicy", "value": "none"}],
-        "topologyPolicies": ["None"],
-        "zones": [],
-    }
-
-
-def refusal(method, path, *body):
-    """Why the request is forbidden, or "" if it is not. Nothing is stored either way."""
-    try:
-        method(f"{path}?dryRun=All", *body)
-    except urllib.error.HTTPError as error:
-        if error.code != 403:
-            raise
-        return error.msg
-    return ""
 
 
 def files_with(text, folder):
@@ -72,6 +46,11 @@ def test_each_token_writes_only_what_its_pod_must(cluster, release):
     assert "may not delete" in refusal(agent.delete, OTHER)
     assert "may not delete" in refusal(agent.delete, TOPOLOGY)
     assert "cannot deletecollection" in refusal(agent.delete, TOPOLOGIES)
+
+    events = "/api/v1/namespaces/default/events"
+    assert not refusal(agent.create, events, event_about("Node", NODE))
+    assert "Events only about" in refusal(agent.create, events, event_about("Node", "other"))
+    assert "Events only about" in refusal(agent.create, events, event_about("Namespace", NODE))
 
     unbound = cluster.run("kubectl", f"--namespace={NAMESPACE}", "create", "token", "nrt-operator-agent").stdout.strip()
     assert "only the object of the node" in refusal(cluster.api.as_user(unbound).patch, TOPOLOGY, no_zones)
@@ -120,7 +99,7 @@ def test_the_agent_has_no_capability_and_cannot_read_the_covered_folders(cluster
     app = container("a", 4) | {"volumeMounts": [{"name": "s", "mountPath": "/s"}]}
     run(cluster, manifest("p", app, volumes=[{"name": "s", "secret": {"secretName": "s"}}]))
     topology.expect("cpu", [11, 16])
-    for folder in ("plugins", "plugins_registry"):
+    for folder in ("checkpoints", "image_manager", "plugins", "plugins_registry", "pods-api"):
         (KUBELET_DIR / folder / "driver").write_text("driver's file")
 
     for secret in ("hunter2", "PRIVATE KEY", "driver's file"):
@@ -130,6 +109,24 @@ def test_the_agent_has_no_capability_and_cannot_read_the_covered_folders(cluster
     for folder in (agent.root, *(agent.root / "host").iterdir()):
         with pytest.raises(OSError, match="Read-only"):
             (folder / "new").touch()
+
+
+def test_the_view_role_serves_every_command_and_changes_nothing(cluster, release, topology):
+    release.apply(AGENT_ONLY)
+    run(cluster, manifest("p", container("a", 4)))
+    topology.expect("cpu", [11, 16], within=90)
+    cluster.run("kubectl", "create", "serviceaccount", "reader")
+    binding = ["--clusterrole=nrt-operator-view", "--serviceaccount=default:reader"]
+    cluster.run("kubectl", "create", "clusterrolebinding", "reader", *binding)
+    reader = cluster.api.as_user(cluster.run("kubectl", "create", "token", "reader").stdout.strip())
+    kubeconfig = reader.write_kubeconfig(cluster.dir / "reader.kubeconfig")
+
+    for command in (["zones"], ["holders"], ["allocations"], ["doctor"], ["explain", "p"]):
+        results = [cluster.run("nrt", *command, *flags, check=False) for flags in ([], [f"--kubeconfig={kubeconfig}"])]
+        assert results[1].stdout, results[1].stderr
+        assert results[1].stderr == results[0].stderr, "the reader must get no warning that an administrator doesn't"
+    assert "cannot patch" in refusal(reader.patch, TOPOLOGY, WOKEN)
+    assert refusal(reader.get, "/api/v1/secrets")
 
 
 def test_a_rotated_token_is_picked_up(cluster, release, topology):

@@ -6,6 +6,8 @@ from .pods import container, manifest
 
 GPU, NIC = "example.com/gpu", "example.com/nic"
 
+_ODDS = {GPU: 0.3}
+
 
 def random_pod(random: Random, name: str) -> dict:
     fate = random.choices(["app", "stubborn", "missing", "held in init"], [12, 3, 1, 1])[0]
@@ -37,3 +39,25 @@ def _container(random: Random, name: str, image: str) -> dict:
         NIC: random.choice([1, 2]),
     }
     return container(name, cpu, memory, {key: value for key, value in extras.items() if random.random() < 0.17}, image)
+
+
+def unstartable_pod(random: Random, name: str, even: bool) -> dict:
+    """Its images can't be pulled, so it keeps all that it was given. With `even`, most containers want whole cores."""
+
+    def some_container(name: str) -> dict:
+        cpu = random.choices(["300m", "1500m", 1, 2, 3, 4, 6, 10, 12, 14], [3, 1, 3, 6, 3, 4, 3, 1, 1, 1])[0]
+        if even and isinstance(cpu, int) and random.random() < 0.85:
+            cpu += cpu % 2
+        memory = random.choices(["200Mi", "2Gi", "5Gi", "9Gi", "15Gi", "1.1Gi"], [16, 12, 6, 4, 2, 1])[0]
+        extras = {"hugepages-1Gi": random.choice(["1Gi", "1Gi", "3Gi"]), GPU: random.choice([0, 1, 1, 2, 3]), NIC: 1}
+        chosen = {
+            resource: amount for resource, amount in extras.items() if random.random() < _ODDS.get(resource, 0.18)
+        }
+        return container(name, cpu, memory, chosen, image="missing")
+
+    first = [some_container(f"first-{index}") for index in range(random.choices([0, 1, 2], [6, 3, 1])[0])]
+    first = [part | {"restartPolicy": "Always"} if random.random() < 0.4 else part for part in first]
+    apps = [some_container(f"app-{index}") for index in range(random.choices([1, 2, 3], [7, 2, 1])[0])]
+    if random.random() < 0.12:
+        apps[0]["resources"]["requests"] = {"memory": "100Mi"}  # Burstable
+    return manifest(name, *apps, initContainers=first)

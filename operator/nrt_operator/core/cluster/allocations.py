@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from math import ceil
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.pods import PodName
 from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.cluster.requests import Amounts
 from nrt_operator.core.cluster.wording import resource_order
+from nrt_operator.core.values.names import CPU
+from nrt_operator.core.values.quantity import MILLI, parse_quantity
 
 LEVELS = ("resource", "node", "namespace", "pod")
 FIGURES = ("requested", "limit", "used", "allocatable", "free")
 
-Usage = Mapping[PodName, Amounts]
+Usage = Mapping[PodName, Mapping[str, Fraction | int]]
 
 
 class Entry(NamedTuple):
@@ -25,14 +28,14 @@ class Entry(NamedTuple):
     pod: str | None  # `namespace/name`
     requested: int = 0
     limit: int = 0
-    used: int | None = None
+    used: Fraction | int | None = None
     allocatable: int | None = None
     free: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """A figure is None where it has no meaning: a pod has nothing allocatable."""
+    """Entries that are added up. A figure is None where it isn't known, or has no meaning, as a pod's allocatable."""
 
     keys: Mapping[str, str]  # By level, from the outermost to its own
     figures: Mapping[str, int | None]  # Empty until the keys name a resource.
@@ -45,12 +48,14 @@ def list_entries(
     """Choosing namespaces hides the others' pods, but what they request is still not free."""
     for node in nodes:
         for name in filter(wanted, node.allocatable):
-            yield Entry(name, node.name, None, None, allocatable=node.allocatable[name], free=node.free(name))
-        for each in node.live_pods:
-            if not namespaces or each.pod.namespace in namespaces:
-                used, place = usage.get(each.pod.key, {}), (node.name, each.pod.namespace, each.name)
-                for name in filter(wanted, {*each.requests, *each.limits, *used}):
-                    yield Entry(name, *place, each.requests.get(name, 0), each.limits.get(name, 0), used.get(name))
+            free = node.free(name) if node.all_pods_known else None
+            yield Entry(name, node.name, None, None, allocatable=node.allocatable[name], free=free)
+        for counted in node.live_pods:
+            pod, requests, limits = counted.pod, counted.requests, counted.limits
+            if not namespaces or pod.namespace in namespaces:
+                used, place = usage.get(pod.key, {}), (node.name, pod.namespace, counted.name)
+                for name in filter(wanted, {*requests, *limits, *used}):
+                    yield Entry(name, *place, requests.get(name, 0), limits.get(name, 0), used.get(name))
 
 
 def group_entries(entries: Iterable[Entry], levels: Sequence[str], sort_by: str | None, zeros: bool) -> list[Group]:
@@ -79,5 +84,16 @@ def _add_up(entries: Sequence[Entry]) -> dict[str, int | None]:
     figures = {}
     for name in FIGURES:
         known = [figure for entry in entries if (figure := getattr(entry, name)) is not None]
-        figures[name] = sum(known) if known else None
+        figures[name] = ceil(sum(known)) if known else None
+    if any(entry.allocatable is not None and entry.free is None for entry in entries):
+        figures["free"] = None
     return figures
+
+
+def add_up_usage(containers: Iterable[Mapping[str, object]]) -> dict[str, Fraction]:
+    """A pod's usage, exactly. It comes in nanocores, and is rounded only in a group's sum."""
+    exact: defaultdict[str, Fraction] = defaultdict(Fraction)
+    for usage in containers:
+        for name, quantity in usage.items():
+            exact[name] += parse_quantity(quantity)
+    return {name: amount * (MILLI if name == CPU else 1) for name, amount in exact.items()}

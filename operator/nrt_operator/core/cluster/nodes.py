@@ -3,42 +3,68 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from nrt_operator.core.cluster.requests import Amounts, CountedPod, total
+from nrt_operator.core.cluster.dra import NodeDevices
+from nrt_operator.core.cluster.requests import Amounts, CountedPod, Version, total
 from nrt_operator.core.values.quantity import parse_amounts
+
+
+class Taint(NamedTuple):
+    """One of a Node's `spec.taints`."""
+
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
 
 
 @dataclass(frozen=True)
 class ClusterNode:
+    """A Node, and the pods that are bound to it."""
+
     name: str
     allocatable: Amounts
-    kubelet_version: tuple[int, ...] = ()  # Major and minor
+    kubelet_version: Version = ()
     linux: bool = True
     pods: Sequence[CountedPod] = ()
+    capacity: Amounts = field(default_factory=dict)  # Unlike `allocatable`, it counts unhealthy devices.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: Sequence[Taint] = ()
+    cordoned: bool = False
+    ready: str = "True"  # The status of its Ready condition
+    all_pods_known: bool = True  # False if some of its pods may be missing from `pods`.
+    dra: NodeDevices | None = None  # None if DRA's objects were not read.
 
     @cached_property
     def live_pods(self) -> list[CountedPod]:
-        return [each for each in self.pods if not each.pod.finished]
+        return [counted for counted in self.pods if not counted.pod.finished]
 
     @cached_property
     def requested(self) -> Amounts:
-        return total(each.requests for each in self.live_pods)
+        return total(counted.requests for counted in self.live_pods)
 
     def free(self, resource: str) -> int:
         return max(0, self.allocatable.get(resource, 0) - self.requested.get(resource, 0))
 
 
 def parse_node(body: Mapping[str, Any]) -> ClusterNode:
-    status = body.get("status") or {}
-    info = status.get("nodeInfo") or {}
+    spec, status = body.get("spec") or {}, body.get("status") or {}
+    info, conditions = status.get("nodeInfo") or {}, status.get("conditions") or ()
     return ClusterNode(
         name=body["metadata"]["name"],
         allocatable=parse_amounts(status.get("allocatable")),
         kubelet_version=tuple(map(int, re.findall(r"\d{1,4}", info.get("kubeletVersion", ""))[:2])),
         linux=info.get("operatingSystem") != "windows",
+        capacity=parse_amounts(status.get("capacity")),
+        labels=body["metadata"].get("labels") or {},
+        taints=[Taint(taint["key"], taint.get("value", ""), taint["effect"]) for taint in spec.get("taints") or ()],
+        cordoned=bool(spec.get("unschedulable")),
+        ready=next((condition["status"] for condition in conditions if condition["type"] == "Ready"), "True"),
     )
 
 

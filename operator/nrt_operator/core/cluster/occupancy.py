@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from nrt_operator.core.accounting.pods import Pod
+from nrt_operator.core.accounting.pods import Pod, PodName
+from nrt_operator.core.cluster.dra import CPU_DRIVER, NodeDevices, amount_used
 from nrt_operator.core.cluster.topology import Topology
 from nrt_operator.core.topology.holders import Holder, Holders, decode_holders
 from nrt_operator.core.values import names
@@ -14,6 +15,7 @@ from nrt_operator.core.values.quantity import MILLI
 Zones = tuple[str, ...]  # Several for memory in a group, and none for what has no topology.
 
 RESERVED = "reserved"
+CLAIM = "claim"  # A DRA claim that has devices, and no pod yet
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Share:
     """What one container holds in one place."""
 
     zones: Zones
-    kind: str  # `app`, `sidecar`, `init`, `pod`, `reserved`, or `unknown` if the API doesn't have the pod.
+    kind: str  # `app`, `sidecar`, `init`, `pod`, `reserved`, `claim`, or `unknown` if the API doesn't have the pod.
     namespace: str | None = None
     pod: str | None = None
     container: str | None = None
@@ -29,11 +31,12 @@ class Share:
     cpus: frozenset[int] = frozenset()
     memory: Mapping[str, int] = field(default_factory=dict)
     devices: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    claims: Sequence[str] = ()
+    claims: Sequence[str] = ()  # DRA devices, each `claim/driver/pool/device`
+    claimed_millicores: int = 0  # From the DRA driver for CPUs
 
     @property
     def owner(self) -> str:
-        return RESERVED if self.kind == RESERVED else f"{self.namespace}/{self.pod}"
+        return RESERVED if self.kind == RESERVED else f"{self.namespace}/{self.pod or '(no pod)'}"
 
     @property
     def amounts(self) -> dict[str, int]:
@@ -43,13 +46,51 @@ class Share:
 
 @dataclass(frozen=True)
 class Occupancy:
+    """Who holds what on one node."""
+
     node: str
     zone_cpus: Mapping[str, frozenset[int]] = field(default_factory=dict)
     shares: Sequence[Share] = ()
     gap: str | None = None  # Why some holders, or all, are missing
 
 
-def find_occupancy(topology: Topology, pods: Iterable[Pod]) -> Occupancy:
+def find_occupancy(topology: Topology, pods: Iterable[Pod], dra: NodeDevices | None = None) -> Occupancy:
+    """With `dra`, claims are put in their devices' zones."""
+    by_key = {pod.key: pod for pod in pods}
+    occupancy = _from_annotation(topology, by_key)
+    shares = _with_claims(occupancy.shares, dra, topology, by_key) if dra and dra.devices else occupancy.shares
+    return replace(occupancy, shares=sorted(shares, key=_zone_order))
+
+
+def _zone_order(share: Share) -> tuple[bool, int, list[tuple[int, str]]]:
+    return not share.zones, len(share.zones), [(len(zone), zone) for zone in share.zones]
+
+
+def _with_claims(
+    shares: Sequence[Share], dra: NodeDevices, topology: Topology, pods: Mapping[PodName, Pod]
+) -> Iterator[Share]:
+    """The kubelet tells which container has a claim's device, and the API where that is. Either may lack it."""
+    containers = {(share.owner, claim): share for share in shares for claim in share.claims}
+    placed = set()
+    for device in dra.devices:
+        zone = topology.zone_of(device.numa_node)
+        for use in device.uses:
+            claim = "/".join((use.claim, *device.key))
+            millicores = amount_used(device, use) if device.driver == CPU_DRIVER else 0
+            for name in use.pods or (None,):
+                pod = pods.get((use.namespace, name or ""))
+                holder = Share((), "pod" if name else CLAIM, use.namespace, name, None, pod.phase if pod else None)
+                holder = containers.get((holder.owner, claim), holder)
+                placed.add((holder.owner, claim))
+                who = (holder.kind, holder.namespace, holder.pod, holder.container, holder.phase)
+                yield Share((zone,) if zone else (), *who, claims=(claim,), claimed_millicores=millicores)
+    for share in shares:
+        unplaced = [claim for claim in share.claims if (share.owner, claim) not in placed]
+        if unplaced or share.amounts:
+            yield replace(share, claims=unplaced)
+
+
+def _from_annotation(topology: Topology, pods: Mapping[PodName, Pod]) -> Occupancy:
     if (text := topology.annotations.get(names.HOLDERS_ANNOTATION)) is None:
         cause = "the agent has publishHolders off" if topology.ours else "another updater wrote this object"
         return Occupancy(topology.node, gap=f"no holders are known: {cause}")
@@ -63,25 +104,24 @@ def find_occupancy(topology: Topology, pods: Iterable[Pod]) -> Occupancy:
         for zone, cpus in zone_cpus.items()
         if cpus & decoded.reserved_cpus
     ]
-    shares += _pod_shares(decoded, zone_cpus, {pod.key: pod for pod in pods})
-    shares.sort(key=lambda share: (not share.zones, len(share.zones), [(len(zone), zone) for zone in share.zones]))
+    shares += _pod_shares(decoded, zone_cpus, pods)
     cut = f"{decoded.pods_cut} more pods didn't fit in the annotation; raise the agent's holdersMaxBytes"
     return Occupancy(topology.node, zone_cpus, shares, cut if decoded.pods_cut else None)
 
 
 def _pod_shares(
-    decoded: Holders, zone_cpus: Mapping[str, frozenset[int]], pods: Mapping[tuple[str, str], Pod]
+    decoded: Holders, zone_cpus: Mapping[str, frozenset[int]], pods: Mapping[PodName, Pod]
 ) -> Iterator[Share]:
     by_pod = defaultdict(list)
     for holder in decoded.holders:
         by_pod[holder.namespace, holder.pod].append(holder)
     for key, holders in sorted(by_pod.items()):
         pod = pods.get(key)
-        containers = {each.name: each for each in pod.containers} if pod else {}
-        kinds = {name: each.kind for name, each in containers.items()} | {"": "pod"}
+        containers = {container.name: container for container in pod.containers} if pod else {}
+        kinds = {name: container.kind for name, container in containers.items()} | {"": "pod"}
         # What was handed on is listed under both containers. It goes to the one that lasts.
         seen: set[object] = set()
-        for holder in sorted(holders, key=lambda each: kinds.get(each.container) in ("init", "pod")):
+        for holder in sorted(holders, key=lambda holder: kinds.get(holder.container) in ("init", "pod")):
             requests = containers[holder.container].requests if holder.container in containers else {}
             memory = {name: size for name, size in requests.items() if names.is_memory(name)}
             kind = kinds.get(holder.container, "unknown")
@@ -103,9 +143,9 @@ def _split(
     for resource, by_zone in holder.devices.items():
         for index, ids in by_zone.items():
             zones = () if index is None else (names.zone_name(index),)
-            if own_ids := [each for each in ids if (resource, index, each) not in seen]:
+            if own_ids := [device for device in ids if (resource, index, device) not in seen]:
                 shares[zones] = replace(shares[zones], devices={**shares[zones].devices, resource: own_ids})
-            seen.update((resource, index, each) for each in ids)
+            seen.update((resource, index, device) for device in ids)
     if holder.claims:
         shares[()] = replace(shares[()], claims=holder.claims)
     return (replace(share, zones=zones) for zones, share in shares.items())

@@ -1,58 +1,91 @@
-"""What a pod counts for against its node, as the scheduler adds it up."""
+"""What a pod counts for against its node.
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+Follows PodRequests and PodLimits in k8s.io/component-helpers/resource/helpers.go.
+"""
 
-from nrt_operator.core.accounting.pods import Container, ContainerKind, Pod, parse_pod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from nrt_operator.core.accounting.pods import MIRROR_POD, Container, ContainerKind, Pod, parse_pod
 from nrt_operator.core.values.names import CPU, is_device, is_memory
-from nrt_operator.core.values.quantity import parse_amounts
+from nrt_operator.core.values.quantity import parse_amount, parse_amounts
 
 Amounts = Mapping[str, int]
+Version = tuple[int, ...]  # Major and minor. Empty if it isn't known.
 _Body = Mapping[str, Any]
 
 PODS = "pods"  # Each pod takes one of these from its node.
+DEFAULT_SCHEDULER = "default-scheduler"
+
+_SUMS_RESIZES_BY_POD = (1, 37)
+
+
+class Failure(NamedTuple):
+    """Why a Failed pod's status says that it failed."""
+
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
 class CountedPod:
+    """A pod, with what the scheduler counts for it."""
+
     pod: Pod
     node: str | None
     requests: Amounts
     limits: Amounts
     overhead: Amounts  # Already part of the requests
+    priority: int = 0
+    tied_to_node: bool = False  # A DaemonSet's or a static pod, which comes back if it is removed
+    resized: Mapping[str, Amounts] = field(
+        default_factory=dict
+    )  # The kubelet's grant, where a container's spec differs
+    failure: Failure | None = None
 
     @property
     def name(self) -> str:
-        return "/".join(self.pod.key)
+        return f"{self.pod.namespace}/{self.pod.name}"
 
 
-def count_pod(body: _Body) -> CountedPod:
-    """From a pod that the API server has validated and defaulted."""
-    spec, status, pod = body["spec"], body.get("status") or {}, parse_pod(body)
-    statuses = {
-        each["name"]: each for key in ("initContainerStatuses", "containerStatuses") for each in status.get(key) or ()
+def count_pod(body: _Body, version: Version = ()) -> CountedPod:
+    """From a pod that the API server has validated and defaulted. `version` is that of its node."""
+    metadata, spec, status, pod = body["metadata"], body["spec"], body.get("status") or {}, parse_pod(body)
+    reports = {
+        report["name"]: report
+        for key in ("initContainerStatuses", "containerStatuses")
+        for report in status.get(key) or ()
     }
-    bodies = (*(spec.get("initContainers") or ()), *spec["containers"])
-
-    def whole(amounts: Callable[[_Body, _Body], Amounts]) -> dict[str, int]:
-        """`amounts` reads a spec and its status. What the pod names as a whole replaces its containers' sum."""
-        containers = (
-            (each.kind, amounts(container, {} if each.kind == "init" else statuses.get(each.name, {})))
-            for each, container in zip(pod.containers, bodies, strict=True)
-        )
-        pod_level = amounts(spec, status)
-        return peak(containers) | {name: pod_level.get(name, 0) for name in amounts(spec, {})}
-
-    requests = whole(partial(_requests, infeasible=_resize_is_infeasible(status)))
-    overhead, limits = parse_amounts(spec.get("overhead")), whole(lambda owner, _: _amounts("limits", owner))
+    specs = (*(spec.get("initContainers") or ()), *spec["containers"])
+    sizes = [
+        _sizes(container.requests, container_spec, reports.get(container.name, {}))
+        for container, container_spec in zip(pod.containers, specs, strict=True)
+    ]
+    kinds = [container.kind for container in pod.containers]
+    infeasible = _resize_is_infeasible(status)
+    requests = total([_add_up(kinds, sizes, infeasible, version), _claimed_from_node(status)])
+    limits = peak(zip(kinds, (_amounts("limits", container_spec) for container_spec in specs), strict=True))
+    if pod.pod_level_resources:  # What the pod names as a whole replaces its containers' sum.
+        whole = _sizes(_amounts("requests", spec), spec, status)
+        requests |= {name: whole.largest(infeasible).get(name, 0) for name in whole.wanted}
+        limits |= _amounts("limits", spec)
+    overhead = parse_amounts(spec.get("overhead"))
     return CountedPod(
         pod=pod,
         node=spec.get("nodeName"),
         requests=total([requests, overhead, {PODS: 1}]),
         limits={name: amount + overhead.get(name, 0) for name, amount in limits.items() if amount},
         overhead=overhead,
+        priority=spec.get("priority") or 0,
+        tied_to_node=MIRROR_POD in (metadata.get("annotations") or ())
+        or any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences") or ()),
+        resized={
+            container.name: size.allocated
+            for container, size in zip(pod.containers, sizes, strict=True)
+            if size.allocated and size.allocated != size.wanted
+        },
+        failure=Failure(status.get("reason", ""), status.get("message", "")) if pod.phase == "Failed" else None,
     )
 
 
@@ -74,7 +107,8 @@ def peak(containers: Iterable[tuple[ContainerKind, Amounts]]) -> dict[str, int]:
         if kind == "init":
             moments.append(total([running, amounts]))
         else:
-            running = total([running, amounts])
+            for name, amount in amounts.items():
+                running[name] = running.get(name, 0) + amount
     return largest([running, *moments]) if moments else running
 
 
@@ -94,21 +128,61 @@ def largest(parts: Iterable[Amounts]) -> dict[str, int]:
     return result
 
 
-def _amounts(field: str, owner: _Body) -> dict[str, int]:
-    return parse_amounts((owner.get("resources") or {}).get(field))
+class _Sizes(NamedTuple):
+    """The three sizes that a container or a pod has during a resize. The last two are None until it is reported."""
+
+    wanted: Amounts
+    allocated: Amounts | None = None
+    running: Amounts | None = None
+
+    def largest(self, infeasible: bool) -> Amounts:
+        if self.running is None or self.wanted == self.allocated == self.running:
+            return self.wanted
+        return largest([self.running, self.allocated or {}, {} if infeasible else self.wanted])
 
 
-def _requests(spec: _Body, status: _Body, *, infeasible: bool) -> Amounts:
-    """While a resize is under way, both the old size and the new must be there for it."""
-    wanted = _amounts("requests", spec)
-    if status.get("resources") is None:
-        return wanted
-    allocated = parse_amounts(status.get("allocatedResources"))
-    return largest([_amounts("requests", status), allocated, {} if infeasible else wanted])
+def _sizes(wanted: Amounts, spec: _Body, status: _Body) -> _Sizes:
+    asked = (spec.get("resources") or {}).get("requests")
+
+    def parsed(quantities: _Body | None) -> Amounts:
+        return wanted if quantities == asked else parse_amounts(quantities)  # They are nearly always the same.
+
+    allocated, running = status.get("allocatedResources"), status.get("resources")
+    return _Sizes(
+        wanted,
+        None if allocated is None else parsed(allocated),
+        None if running is None else parsed(running.get("requests")),
+    )
+
+
+def _add_up(kinds: Sequence[ContainerKind], sizes: Sequence[_Sizes], infeasible: bool, version: Version) -> Amounts:
+    """AggregateContainerRequests: each container at its largest size, or from 1.37 the largest of three sums."""
+    if version < _SUMS_RESIZES_BY_POD:
+        return peak(
+            (kind, size.wanted if kind == "init" else size.largest(infeasible))
+            for kind, size in zip(kinds, sizes, strict=True)
+        )
+    wanted = [{} if infeasible else size.wanted for size in sizes]
+    allocated = [size.allocated or fallback for size, fallback in zip(sizes, wanted, strict=True)]
+    running = [size.running or fallback for size, fallback in zip(sizes, allocated, strict=True)]
+    return largest(peak(zip(kinds, amounts, strict=True)) for amounts in (wanted, allocated, running))
+
+
+def _claimed_from_node(status: _Body) -> Amounts:
+    """CPUs and memory that come with DRA claims. The scheduler writes this field only where it counts them."""
+    return total(
+        {entry["name"]: parse_amount(entry["name"], entry["quantity"])}
+        for claim in status.get("nodeAllocatableResourceClaimStatuses") or ()
+        for entry in claim.get("mapping") or ()
+    )
+
+
+def _amounts(key: str, owner: _Body) -> dict[str, int]:
+    return parse_amounts((owner.get("resources") or {}).get(key))
 
 
 def _resize_is_infeasible(status: _Body) -> bool:
-    conditions = status.get("conditions") or ()
     return status.get("resize") == "Infeasible" or any(  # The field became a condition in 1.33.
-        each["type"] == "PodResizePending" and each.get("reason") == "Infeasible" for each in conditions
+        condition["type"] == "PodResizePending" and condition.get("reason") == "Infeasible"
+        for condition in status.get("conditions") or ()
     )

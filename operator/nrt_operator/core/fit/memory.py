@@ -1,4 +1,7 @@
-"""The memory manager, which gives a container its memory and hugepages from one set of zones."""
+"""The memory manager, which gives a container its memory and hugepages from one set of zones.
+
+Follows calculateHints and Allocate in pkg/kubelet/cm/memorymanager/policy_static.go.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -20,7 +23,7 @@ class Bank(NamedTuple):
     reusable: frozenset[tuple[Mask, int]] = frozenset()  # What the pod's init containers got, by set of zones
 
     def reusable_in(self, mask: Mask) -> int:
-        return dict(self.reusable).get(mask, 0)
+        return dict(self.reusable).get(mask, 0) if self.reusable else 0
 
     def take(self, size: int, mask: Mask, for_init: bool) -> "Bank":
         spare, zones, free = self.reusable_in(mask), zones_in(mask), list(self.free)
@@ -28,12 +31,13 @@ class Bank(NamedTuple):
         for zone, part in zip(zones, parts, strict=True):
             free[zone] -= part
         reusable = dict(self.reusable) | {mask: max(spare, size) if for_init else max(0, spare - size)}
-        return Bank(
-            self.resource, self.allocatable, tuple(free), frozenset(each for each in reusable.items() if each[1])
-        )
+        left = frozenset((zones, amount) for zones, amount in reusable.items() if amount)
+        return Bank(self.resource, self.allocatable, tuple(free), left)
 
 
 class Memory(NamedTuple):
+    """A node's memory and hugepages, and the groups that its zones have formed."""
+
     banks: tuple[Bank, ...]
     groups: tuple[Mask, ...]  # For each zone, the zones that its memory is given out with. 0 if none is given out.
     guards_groups: bool  # From 1.32 the kubelet refuses to make groups overlap.
@@ -45,10 +49,14 @@ class Memory(NamedTuple):
 
     def settled(self) -> "Memory":
         """An init container's memory is released once it has run, which the next pod can't count on."""
+        if not any(bank.reusable for bank in self.banks):
+            return self
         return self._replace(banks=tuple(bank._replace(reusable=frozenset()) for bank in self.banks))
 
 
 class MemoryNeed(NamedTuple):
+    """What a container, or a whole pod, wants from the memory manager."""
+
     memory: Memory
     sizes: Mapping[str, int]
 
@@ -96,7 +104,7 @@ class MemoryNeed(NamedTuple):
                 raise RefusedError(NOT_ALLOCATED, f"{who} needs memory from several zones, and {GROUP_RULE}")
             return mask
         masks = every_mask(len(self.memory.groups)) if self.satisfiable else ()
-        wider = next((each for each in masks if each & mask == mask and suits(self, each)), None)
+        wider = next((other for other in masks if other & mask == mask and suits(self, other)), None)
         if wider is None or (hint.preferred and wider.bit_count() != self.width):
             raise self._refusal(who)
         return wider
@@ -108,7 +116,7 @@ class MemoryNeed(NamedTuple):
         groups = self.memory.groups
         message = f"the memory manager finds no zones for {who}"
         if lacking := self.shortages(all_zones(len(groups))):
-            return RefusedError(NOT_ALLOCATED, message, [each._replace(zones=()) for each in lacking])
+            return RefusedError(NOT_ALLOCATED, message, [shortage._replace(zones=()) for shortage in lacking])
         masks = dict.fromkeys(group or 1 << zone for zone, group in enumerate(groups))
-        shortages = [each for mask in masks for each in self.shortages(mask)]
+        shortages = [shortage for mask in masks for shortage in self.shortages(mask)]
         return RefusedError(NOT_ALLOCATED, f"{message}: {GROUP_RULE}" if any(groups) else message, shortages)

@@ -7,20 +7,23 @@ from typing import NamedTuple
 MISALIGNED = "TopologyAffinityError"
 PARTIAL_CORE = "SMTAlignmentError"
 NOT_ALLOCATED = "UnexpectedAdmissionError"
+NO_SHARED_POOL = "EmptyPodSharedPoolError"
 OUT_OF = "OutOf"  # Followed by the resource's name
 
 
 class Shortage(NamedTuple):
+    """Too little of one resource in one place."""
+
     resource: str
-    zones: tuple[int, ...]  # By position. None at all stands for the whole node.
+    zones: tuple[int, ...]  # By position. Empty for the whole node.
     requested: int
     available: int
 
 
 class RefusedError(Exception):
-    """The kubelet would refuse the pod."""
+    """The kubelet would not admit the pod. `reason` is None if it may give one of several, or would never answer."""
 
-    def __init__(self, reason: str, message: str, shortages: Sequence[Shortage] = ()) -> None:
+    def __init__(self, reason: str | None, message: str, shortages: Sequence[Shortage] = ()) -> None:
         super().__init__(message)
         self.reason = reason
         self.shortages = shortages

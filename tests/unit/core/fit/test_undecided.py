@@ -39,7 +39,7 @@ def with_option(name, policy="single-numa-node"):
         ([container(cpus=2, memory=200)], topology(**NINE_ZONES), "on a machine with more than 8"),
         (
             [container("a", gpus=1), container("b", gpus=1)],
-            topology(allocatable=grant("1-15", {0: 100, 1: 100}, {"g0": 0, "g1": None})),
+            replace(topology(allocatable=grant("1-15", {0: 100, 1: 100}, {"g0": 0, "g1": None})), devices={}),
             "in several zones or in none",
         ),
         (

@@ -1,0 +1,27 @@
+"""PodDisruptionBudgets, as far as they stand in the way of an eviction."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from nrt_operator.core.cluster.selection import Requirement, parse_label_selector
+
+
+class DisruptionBudget(NamedTuple):
+    """A PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    allowed: int  # How many of its pods may be evicted now
+    selector: Sequence[Requirement] | None  # None selects no pod, and an empty one all.
+
+    def covers(self, labels: Mapping[str, str]) -> bool:
+        """For a pod of its namespace."""
+        return self.selector is not None and all(requirement.matches(labels) for requirement in self.selector)
+
+
+def parse_budget(body: Mapping[str, Any]) -> DisruptionBudget:
+    metadata, selector = body["metadata"], body["spec"].get("selector")
+    allowed = (body.get("status") or {}).get("disruptionsAllowed", 0)
+    return DisruptionBudget(
+        metadata["namespace"], metadata["name"], allowed, None if selector is None else parse_label_selector(selector)
+    )

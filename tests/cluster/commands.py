@@ -28,9 +28,9 @@ def prose(cluster, *words, **options):
     return " ".join(text.split())
 
 
-def verdict(cluster, pod):
+def verdict(cluster, pod, *flags):
     """What `explain` says of the manifest on the cluster's only node."""
-    (explanation,) = items(cluster, "explain", "-f", "-", stdin=json.dumps(pod), code=(0, 1))
+    (explanation,) = items(cluster, "explain", "-f", "-", *flags, stdin=json.dumps(pod), code=(0, 1))
     (node,) = explanation["nodes"]
     return node
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from nrt_operator.cli import completion, formats
-from nrt_operator.cli.connection import output_option, with_inventory
+from nrt_operator.cli.asking import has_any, resource_option, split_commas, with_warnings
+from nrt_operator.cli.connection import output_option
 from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import Line, Row, Screen, Styled, usage_bar
 from nrt_operator.core.cluster.allocations import FIGURES, LEVELS, Group, group_entries, list_entries
@@ -15,12 +16,8 @@ from nrt_operator.kube.inventory import Inventory
 COLUMNS = (*LEVELS, "unit", *FIGURES)
 
 
-def _split(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:
-    return [word for value in values for word in value.split(",") if word]
-
-
 def _levels(ctx: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[str]:
-    return [click.Choice(LEVELS).convert(word, parameter, ctx) for word in _split(ctx, parameter, values)]
+    return [click.Choice(LEVELS).convert(word, parameter, ctx) for word in split_commas(ctx, parameter, values)]
 
 
 @click.command("allocations")
@@ -35,15 +32,13 @@ def _levels(ctx: click.Context, parameter: click.Parameter, values: Sequence[str
     metavar="LEVELS",
     help=f"Any of {', '.join(LEVELS)}, the outermost first. By default resource,node.",
 )
-@click.option(
-    "-r", "--resource", "resources", multiple=True, callback=_split, help="Only resources with this in their name."
-)
+@resource_option
 @click.option(
     "-n",
     "--namespace",
     "namespaces",
     multiple=True,
-    callback=_split,
+    callback=split_commas,
     shell_complete=completion.namespaces,
     metavar="NAME",
     help="Only its pods. What other pods request is still not free.",
@@ -52,7 +47,7 @@ def _levels(ctx: click.Context, parameter: click.Parameter, values: Sequence[str
 @click.option("-z", "--show-zero", is_flag=True, help="Keep the rows in which every figure is zero.")
 @click.option("-s", "--sort-by", type=click.Choice(FIGURES), help="The largest first, rather than by name.")
 @output_option
-@with_inventory
+@with_warnings
 def command(
     inventory: Inventory,
     levels: Sequence[str],
@@ -67,19 +62,17 @@ def command(
 
     It counts what the scheduler counts, and needs no agent. -g, -r and -n can be repeated or take a list with commas.
     """
-    usage = inventory.usage() if utilization else {}
-    entries = list_entries(
-        inventory.nodes(), namespaces, lambda name: not resources or any(part in name for part in resources), usage
-    )
+    inventory.namespace = namespaces[0] if namespaces else inventory.namespace
+    entries = list_entries(inventory.nodes(), namespaces, has_any(resources), inventory.usage() if utilization else {})
     groups = group_entries(entries, levels, sort_by, show_zero)
     if output in formats.FOR_PROGRAMS:
         depth = len({"resource", *levels})
-        formats.write_items(output, (_record(each) for each in _walk(groups) if len(each.keys) == depth), COLUMNS)
+        formats.write_items(output, (_record(group) for group in _walk(groups) if len(group.keys) == depth), COLUMNS)
     elif groups:
         figures = [name for name in FIGURES if utilization or name != "used"]
-        title = " / ".join(max(_walk(groups), key=lambda each: len(each.keys)).keys).upper()
+        title = " / ".join(max(_walk(groups), key=lambda group: len(group.keys)).keys).upper()
         header = [title, *map(str.upper, figures), *(["REQUESTED"] if output == "wide" else [])]
-        rows = (_row(each, figures, output == "wide") for each in _walk(groups))
+        rows = (_row(group, figures, output == "wide") for group in _walk(groups))
         Screen().table(header, rows, right=range(1, len(figures) + 1))
     else:
         Screen(stderr=True).prose("No nodes or resources match.")

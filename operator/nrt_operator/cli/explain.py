@@ -1,65 +1,97 @@
 """`nrt explain`"""
 
-import sys
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
+from nrt_operator.api import Cluster, WaitingPods
+from nrt_operator.api.manifests import MAX_MANIFEST_BYTES
 from nrt_operator.cli import completion, formats
-from nrt_operator.cli.connection import output_option, with_inventory
-from nrt_operator.cli.explanations import COLUMNS, csv_rows, record, show
-from nrt_operator.core.cluster.manifests import Template, find_templates
-from nrt_operator.core.fit.explanation import explain
+from nrt_operator.cli.asking import manifest_option, scheduler_option, with_warnings
+from nrt_operator.cli.connection import output_option
+from nrt_operator.cli.explanation_records import COLUMNS, csv_rows, record, waiting_record
+from nrt_operator.cli.explanations import show, show_waiting
+from nrt_operator.core.cluster.manifests import Template
+from nrt_operator.core.cluster.schedulers import SchedulerKind
 from nrt_operator.kube.inventory import Inventory
-from nrt_operator.sources.files import MIB, load_documents, read_documents
 
-MAX_MANIFEST_BYTES = 16 * MIB
+__all__ = ["MAX_MANIFEST_BYTES", "command"]
 
 
 @click.command("explain")
-@click.argument("pod", required=False, shell_complete=completion.pods)
+@click.argument("pod", required=False, metavar="[POD | KIND/NAME]", shell_complete=completion.pods)
+@manifest_option
+@click.option("--pending", is_flag=True, help="Every pod that waits for a node, grouped by cause.")
+@click.option("-n", "--namespace", metavar="NAME", shell_complete=completion.namespaces, help="Where to look for it.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="With --pending, look everywhere.")
 @click.option(
-    "-f",
-    "--filename",
-    "templates",
-    type=click.Path(allow_dash=True, readable=False),
+    "--node",
+    "nodes",
     multiple=True,
-    callback=lambda ctx, _, names: [] if ctx.resilient_parsing else [each for name in names for each in _read(name)],
-    metavar="FILE",
-    help="Pods, or anything with a pod template. `-` is standard input. Can be repeated.",
+    metavar="NAME",
+    shell_complete=completion.nodes,
+    help="Only this node, in detail. Can be repeated.",
 )
-@click.option("-n", "--namespace", metavar="NAME", shell_complete=completion.namespaces, help="The namespace of POD.")
+@click.option("--make-room", is_flag=True, help="Name the fewest pods whose removal would let it fit. Changes nothing.")
+@click.option("--all-replicas", is_flag=True, help="With -f, exit with 1 unless every replica fits.")
+@scheduler_option
 @output_option
-@with_inventory
+@with_warnings
 def command(
-    inventory: Inventory, pod: str | None, templates: list[Template], namespace: str | None, output: str
+    inventory: Inventory,
+    pod: str | None,
+    templates: list[Template],
+    pending: bool,
+    namespace: str | None,
+    all_namespaces: bool,
+    nodes: Sequence[str],
+    make_room: bool,
+    all_replicas: bool,
+    scheduler: SchedulerKind | None,
+    output: str,
 ) -> None:
-    """Say where a pod fits, or what it lacks and who holds that.
+    """Say whether a pod or a workload fits, or what it lacks and who holds that.
 
-    Exits with 0 if every pod fits some node, 1 if not, and 2 on an error.
+    KIND is deploy, sts, ds, rs, rc, job, cronjob, vm or vmi. Exits with 0 if it fits, 1 if that isn't known, and 2 on
+    an error.
     """
-    if bool(pod) == bool(templates):
-        raise click.UsageError("give either the name of a pod or -f FILE")
-    if pod:
-        namespace, name = namespace or inventory.rest.login.namespace, pod.removeprefix("pod/").removeprefix("pods/")
-        templates = [Template(f"Pod {namespace}/{name}", inventory.pod(namespace, name))]
+    if (pod is not None) + bool(templates) + pending != 1:
+        raise click.UsageError("give either the name of a pod or a workload, or -f FILE, or --pending")
+    if all_namespaces and not pending:
+        raise click.UsageError("-A goes with --pending")
+    inventory.namespace = namespace or inventory.namespace
+    cluster, detailed = Cluster(inventory), output == "wide" or bool(nodes)
+    if pending:
+        waiting = cluster.explain_pending(
+            namespace, all_namespaces=all_namespaces, nodes=nodes, scheduler=scheduler, make_room=make_room
+        )
+        fit = _report_waiting(waiting, output, detailed)
     else:
-        for spec in (each.body["spec"] for each in templates):
-            if spec["runtimeClassName"] and not spec["overhead"]:
-                spec["overhead"] = inventory.overhead(spec["runtimeClassName"])
-    nodes = inventory.nodes()
-    topologies = {each.node: each for each in inventory.topologies()}
-    explanations = [explain(each, nodes, topologies) for each in templates]
-    if output in formats.FOR_PROGRAMS:
-        formats.write_items(output, map(record, explanations), COLUMNS, csv_rows)
-    else:
-        show(explanations, wide=output == "wide")
-    if not all(each.fits for each in explanations):
+        explanations = (
+            cluster.explain(templates, nodes=nodes, scheduler=scheduler, make_room=make_room)
+            if pod is None
+            else [cluster.explain_named(pod, namespace, nodes=nodes, scheduler=scheduler, make_room=make_room)]
+        )
+        if output in formats.FOR_PROGRAMS:
+            formats.write_items(output, map(record, explanations), COLUMNS, csv_rows)
+        else:
+            show(explanations, detailed)
+        fit = all(found.all_fit if pod or all_replicas else found.fits for found in explanations)
+    if not fit:
         raise click.exceptions.Exit(1)
 
 
-def _read(name: str) -> list[Template]:
-    if name != "-":
-        return find_templates(read_documents(Path(name), MAX_MANIFEST_BYTES), name)
-    name = "standard input"
-    return find_templates(load_documents(sys.stdin.buffer, name, MAX_MANIFEST_BYTES), name)
+def _report_waiting(waiting: Iterable[WaitingPods], output: str, detailed: bool) -> bool:
+    """Returns whether each fits somewhere. Only one explanation is in memory at a time."""
+    answers = []
+
+    def noted() -> Iterator[WaitingPods]:
+        for pods in waiting:
+            answers.append(pods.explanation.fits)
+            yield pods
+
+    if output in formats.FOR_PROGRAMS:
+        formats.write_items(output, map(waiting_record, noted()), COLUMNS, csv_rows)
+    else:
+        show_waiting(noted(), detailed)
+    return all(answers)

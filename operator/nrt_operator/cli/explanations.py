@@ -1,128 +1,130 @@
-"""What `nrt explain` prints, for people and for programs."""
+"""What `nrt explain` prints for people: the verdict, and then the reasons."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import click
 
-from nrt_operator.cli.formats import Record
+from nrt_operator.cli.explanation_records import COLUMNS, csv_rows, record
 from nrt_operator.cli.terminal import Row, Screen, Styled
-from nrt_operator.core.cluster.requests import PODS
-from nrt_operator.core.cluster.wording import count, format_amount, format_amounts, some, unit_of
-from nrt_operator.core.fit.explanation import Explanation
+from nrt_operator.core.cluster.requests import PODS, CountedPod
+from nrt_operator.core.cluster.wording import count, format_amount, format_amounts, resource_order, some
+from nrt_operator.core.fit.explanation import Explanation, NodeGroup
 from nrt_operator.core.fit.kubelet import Placement
 from nrt_operator.core.fit.rejection import Rejection
-from nrt_operator.core.fit.verdict import NOT_CHECKED, Lack, Verdict
+from nrt_operator.core.fit.room import RoomSearch
+from nrt_operator.core.fit.verdict import NOT_CHECKED, Lack, Standing, Verdict
+from nrt_operator.core.fit.waiting import WaitingPods
 
-COLUMNS = ("subject", "node", "fits", "zones", "copies", "copiesExact", "kubelet", "scheduler", "reason", "message")
+__all__ = ["COLUMNS", "csv_rows", "describe_requests", "record", "show", "show_not_checked", "show_waiting"]
 
-_NODES_SHOWN = 10
-_ANSWERS = {
-    "yes": Styled("fits", "bold green"),
-    "no": Styled("does not fit", "bold red"),
-    "unknown": Styled("can't tell", "bold yellow"),
+_NAMES_SHOWN = 5
+_NOTES_SHOWN = 3
+_GOOD, _BAD, _UNSURE = "bold green", "bold red", "bold yellow"
+_STANDINGS: dict[Standing, Styled] = {
+    "fits": Styled("fits", _GOOD),
+    "unknown": Styled("can't tell", _UNSURE),
+    "not now": Styled("doesn't fit now", _BAD),
+    "never": Styled("would never fit", _BAD),
+    "excluded": Styled("ruled out", "bold"),
 }
-
-
-def record(explanation: Explanation) -> Record:
-    counted, zones = explanation.counted, explanation.admitted_zones
-    return {
-        "subject": explanation.title,
-        "fits": explanation.fits,
-        "requests": dict(counted.requests),
-        "notes": list(explanation.notes),
-        "admitted": None if zones is None else {"node": counted.node, "zones": list(zones)},
-        "refused": explanation.rejection and _rejection_record(explanation.rejection),
-        "nodes": [_verdict_record(each) for each in explanation.verdicts],
-        "notChecked": list(NOT_CHECKED),
-    }
-
-
-def csv_rows(item: Record) -> Iterator[Record]:
-    for node in item["nodes"]:
-        kubelet, scheduler = node["kubelet"], node["scheduler"]
-        yield node | {
-            "subject": item["subject"],
-            "zones": " ".join(dict.fromkeys(zone for each in node["containers"] for zone in each["zones"] or ())),
-            "kubelet": kubelet["admits"],
-            "scheduler": scheduler["admits"],
-            "reason": kubelet["reason"],
-            "message": kubelet["message"] or scheduler["message"],
-        }
-
-
-def _verdict_record(verdict: Verdict) -> Record:
-    return {
-        "node": verdict.node.name,
-        "fits": verdict.fits,
-        "copies": verdict.copies,
-        "copiesExact": verdict.copies_exact,
-        "kubelet": verdict.kubelet._asdict(),
-        "scheduler": {"admits": verdict.scheduler.admits, "message": verdict.scheduler.message},
-        "containers": [
-            {
-                "name": each.container,
-                "resources": list(each.resources),
-                "zones": None if each.zones is None else verdict.zone_names(each.zones),
-                "aligned": each.aligned,
-            }
-            for each in verdict.placements
-        ],
-        "shortages": [
-            {
-                "resource": shortage.resource,
-                "unit": unit_of(shortage.resource),
-                "zones": verdict.zone_names(shortage.zones),
-                "requested": shortage.requested,
-                "available": shortage.available,
-                "holders": [{"pod": pod, "amount": amount} for pod, amount in holders],
-            }
-            for shortage, holders in verdict.lacks
-        ],
-        "notes": list(verdict.notes),
-    }
-
-
-def _rejection_record(rejection: Rejection) -> Record:
-    figures = {
-        each.resource: {
-            "requested": each.requested,
-            "kubeletFreeThen": each.kubelet_free_then,
-            "kubeletAvailable": dict(each.kubelet_available),
-            "schedulerFree": each.scheduler_free,
-        }
-        for each in rejection.figures
-    }
-    return rejection._asdict() | {"figures": figures}
 
 
 def show(explanations: Sequence[Explanation], wide: bool) -> None:
     screen = Screen()
     for explanation in explanations:
-        _show_pod(screen, explanation)
-        verdicts = explanation.verdicts
-        for verdict in verdicts if wide else verdicts[:_NODES_SHOWN]:
-            click.echo()
-            _show_verdict(screen, verdict)
+        _show_explanation(screen, explanation, wide)
+    show_not_checked(screen)
+
+
+def show_waiting(waiting: Iterable[WaitingPods], wide: bool) -> None:
+    """With `wide`, each cause is followed by the explanation of its first pod."""
+    screen, names, firsts = Screen(), defaultdict[str, list[str]](list), dict[str, Explanation]()
+    for pods, cause, explanation in waiting:
+        names[cause] += pods
+        firsts.setdefault(cause, explanation if wide else replace(explanation, verdicts=()))
+    if not names:
+        screen.prose("No pod is waiting for a node.")
+        return
+    total = sum(map(len, names.values()))
+    screen.lines([[Styled(f"{count(total, 'pod')} waiting, for {count(len(names), 'reason')}.", "bold")], []])
+    for cause in sorted(names, key=lambda cause: -len(names[cause])):
+        first = firsts[cause]
+        screen.prose(cause, lead=Styled(f"{count(len(names[cause]), 'pod')}:", "bold"))
+        screen.prose(some(names[cause], len(names[cause]) if wide else _NAMES_SHOWN), 1)
+        if first.scheduler and first.scheduler.complaint:
+            screen.prose(first.scheduler.complaint, 1, Styled("scheduler:", "dim"))
         click.echo()
-        if not wide and len(verdicts) > _NODES_SHOWN:
-            screen.prose(f"{count(len(verdicts) - _NODES_SHOWN, 'more node')}: see -o wide.")
-        screen.prose(_summary(explanation))
-        if explanation is not explanations[-1]:
-            click.echo()
+        if wide:
+            _show_explanation(screen, first, wide=False)
+        elif first.room:
+            _show_room(screen, first.room, first.title)
+    show_not_checked(screen)
+
+
+def show_not_checked(screen: Screen) -> None:
     screen.prose(f"{', '.join(NOT_CHECKED)}.", lead=Styled("Not checked:", "dim"))
 
 
+def describe_requests(counted: CountedPod) -> str:
+    return format_amounts({name: amount for name, amount in counted.requests.items() if name != PODS}) or "nothing"
+
+
+def _show_explanation(screen: Screen, explanation: Explanation, wide: bool) -> None:
+    groups = explanation.groups
+    style = _GOOD if explanation.all_fit else _UNSURE if groups and groups[0].standing == "unknown" else _BAD
+    screen.prose(_headline(explanation, groups), lead=Styled(f"{explanation.title}:", style))
+    _show_pod(screen, explanation)
+    reachable = sum(not verdict.excluded for verdict in explanation.verdicts)
+    for group in groups:
+        if wide or (reachable == 1 and group.standing != "excluded"):
+            for verdict in group.verdicts:
+                click.echo()
+                _show_verdict(screen, verdict)
+        else:
+            click.echo()
+            _show_group(screen, group)
+    click.echo()
+    if explanation.room:
+        _show_room(screen, explanation.room, "one more" if explanation.replicas else "it")
+
+
+def _headline(explanation: Explanation, groups: Sequence[NodeGroup]) -> str:
+    nodes = dict.fromkeys(_STANDINGS, 0)
+    for group in groups:
+        nodes[group.standing] += len(group.verdicts)
+    bound, everywhere = "" if explanation.copies_exact else "at least ", count(len(explanation.verdicts), "node")
+    if nodes["fits"]:
+        place = f"fits on {nodes['fits']:,} of {everywhere}, with room for {bound}{explanation.copies:,} in all"
+    elif nodes["unknown"]:
+        place = f"isn't known to fit, and can't be decided on {nodes['unknown']:,} of {everywhere}"
+    elif nodes["not now"]:
+        place = f"doesn't fit now, though {nodes['not now']:,} of {everywhere} could hold it"
+    elif nodes["never"]:
+        place = "would never fit, even on an empty node"
+    else:
+        place = f"is ruled out on all of {everywhere}" if groups else "has no node to go to"
+    if replicas := explanation.replicas:
+        running = f", {replicas.running:,} of them placed already" if replicas.running else ""
+        tally = f"{'' if replicas.exact else 'at least '}{replicas.fit:,} of {replicas.wanted:,} fit{running}"
+        return f"{tally}. {'One more' if replicas.running else 'Its pod'} {place}."
+    return f"{place}." if explanation.admitted_zones is None else f"has been admitted. One more like it {place}."
+
+
 def _show_pod(screen: Screen, explanation: Explanation) -> None:
-    counted = explanation.counted
-    requests = format_amounts({name: amount for name, amount in counted.requests.items() if name != PODS})
-    screen.lines([[Styled(explanation.title, "bold")]])
-    screen.prose(requests or "nothing", 1, Styled("requests:", "dim"))
+    counted, scheduler = explanation.counted, explanation.scheduler
+    screen.prose(describe_requests(counted), 1, Styled("requests:", "dim"))
+    if scheduler and scheduler.kind in ("plugin", "extender"):
+        helper = "the topology plugin" if scheduler.kind == "plugin" else "the NUMA extender"
+        screen.prose(f"{scheduler.name}, with {helper}", 1, Styled("scheduler:", "dim"))
+    if scheduler and scheduler.complaint:
+        screen.prose(scheduler.complaint, 1, Styled("last attempt:", "dim"))
     for note in explanation.notes:
         screen.prose(note, 1, Styled("note:", "yellow"))
     if (zones := explanation.admitted_zones) is not None:
         place = f"{counted.node}, in {' and '.join(zones)}" if zones else counted.node
-        screen.prose(f"on {place}. The rest is about one more like it.", 1, Styled("admitted:", "green"))
+        screen.prose(f"on {place}.", 1, Styled("admitted:", "green"))
     if explanation.rejection:
         _show_rejection(screen, explanation.rejection)
 
@@ -141,10 +143,32 @@ def _show_rejection(screen: Screen, rejection: Rejection) -> None:
     screen.table(("RESOURCE", "REQUESTED", "FREE TO SCHEDULER", "FREE TO KUBELET"), rows, right=range(1, 3))
 
 
+def _show_group(screen: Screen, group: NodeGroup) -> None:
+    verdicts, (words, style) = group.verdicts, _STANDINGS[group.standing]
+    lead = Styled(f"{count(len(verdicts), 'node')}, {words}:", style)
+    screen.prose(some([verdict.node.name for verdict in verdicts], _NAMES_SHOWN), lead=lead)
+    if group.cause:
+        screen.prose(group.cause, 1)
+    lacking = {lack.shortage.resource for verdict in verdicts for lack in verdict.lacks}
+    if lacking and group.standing == "not now":
+        screen.prose(", ".join(sorted(lacking, key=resource_order)), 1, Styled("short of:", "dim"))
+    noted = defaultdict(list)
+    for verdict in () if group.standing == "excluded" else verdicts:
+        for note in verdict.notes:
+            noted[note].append(verdict.node.name)
+    for note in sorted(noted, key=lambda note: -len(noted[note]))[:_NOTES_SHOWN]:
+        where = "" if len(noted[note]) == len(verdicts) else f" ({some(noted[note])})"
+        screen.prose(note + where, 1, Styled("note:", "yellow"))
+
+
 def _show_verdict(screen: Screen, verdict: Verdict) -> None:
     policy = f"  {verdict.topology.describe_policy()}" if verdict.topology else ""
-    screen.lines([[Styled(verdict.node.name, "bold cyan"), "  ", _ANSWERS[verdict.fits], Styled(policy, "dim")]])
+    name = Styled(verdict.node.name, "bold cyan")
+    screen.lines([[name, "  ", _STANDINGS[verdict.standing], Styled(policy, "dim")]])
     kubelet, scheduler = verdict.kubelet, verdict.scheduler
+    if verdict.excluded:
+        screen.prose(verdict.cause or "", 1)
+        return
     if verdict.fits == "yes":
         for placement in verdict.placements:
             screen.prose(f"container {placement.container} gets {_describe_placement(verdict, placement)}", 1)
@@ -152,13 +176,38 @@ def _show_verdict(screen: Screen, verdict: Verdict) -> None:
     else:
         outcome = f"{kubelet.reason}: {kubelet.message}" if kubelet.reason else kubelet.message or "would admit it"
         screen.prose(outcome, 1, Styled("kubelet:", "bold"))
-        if scheduler.message != kubelet.message:
-            screen.prose(scheduler.message or "would not keep it from this node", 1, Styled("scheduler:", "bold"))
+        if scheduler.message not in (None, kubelet.message):
+            screen.prose(scheduler.message or "", 1, Styled("scheduler:", "bold"))
     for lack in verdict.lacks:
         place = " + ".join(verdict.zone_names(lack.shortage.zones)) or "node"
         screen.prose(_describe_lack(lack), 2, Styled(f"{place}:", "bold"))
+    if verdict.never not in (None, kubelet.message, scheduler.message):
+        screen.prose(verdict.never or "", 1, Styled("if it were empty:", "bold"))
     for note in verdict.notes:
         screen.prose(note, 1, Styled("note:", "yellow"))
+
+
+def _show_room(screen: Screen, search: RoomSearch, subject: str) -> None:
+    if search.clearances:
+        screen.prose(
+            f"for {subject}, remove the pods of one line. Nothing was changed.", lead=Styled("To make room", "bold")
+        )
+    else:
+        screen.prose(
+            "no set of pods is known to be enough. DaemonSet and static pods stay.",
+            lead=Styled("To make room:", "bold"),
+        )
+    for node, pods, fewest, budgets in search.clearances:
+        remark = "" if fewest else " (there may be a smaller set)"
+        screen.prose(", ".join(pods) + remark, 1, Styled(f"{node}:", "bold cyan"))
+        if budgets:
+            screen.prose(f"the PodDisruptionBudget {some(budgets)} forbids that now", 2, Styled("but", "yellow"))
+    doubted = defaultdict(list)
+    for node, doubt in search.doubts.items():
+        doubted[doubt].append(node)
+    for doubt, nodes in doubted.items():
+        screen.prose(f"on {some(nodes)}: {doubt}", 1, Styled("can't tell", "yellow"))
+    click.echo()
 
 
 def _describe_placement(verdict: Verdict, placement: Placement) -> str:
@@ -174,16 +223,3 @@ def _describe_lack(lack: Lack) -> str:
     short, needs, has = (format_amount(name, amount) for amount in (requested - available, requested, available))
     holders = some([f"{pod} ({format_amount(name, amount)})" for pod, amount in lack.holders])
     return f"{name} is short by {short} (needs {needs}, has {has}){f', held by {holders}' if holders else ''}"
-
-
-def _summary(explanation: Explanation) -> str:
-    verdicts = explanation.verdicts
-    answers = Counter(each.fits for each in verdicts)
-    subject = "It" if explanation.admitted_zones is None else "One more"
-    parts = [f"{subject} fits {answers['yes']:,} of {count(len(verdicts), 'node')}"]
-    if answers["yes"]:
-        bound = "" if all(each.copies_exact for each in verdicts) else "at least "
-        parts.append(f"with room for {bound}{sum(each.copies for each in verdicts):,} in all")
-    if answers["unknown"]:
-        parts.append(f"and can't be decided on {answers['unknown']:,}")
-    return f"{', '.join(parts)}."

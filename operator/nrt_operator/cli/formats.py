@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import TypeVar
 
 import yaml
 
@@ -14,21 +14,24 @@ from nrt_operator.cli.terminal import printable
 FOR_PEOPLE = ("table", "wide")
 FOR_PROGRAMS = ("json", "yaml", "csv")
 
-Record = Mapping[str, Any]
+Record = Mapping[str, object]
+_Item = TypeVar("_Item", bound=Record)
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """A dumper that writes a repeated value out again, since an alias would surprise a reader."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 
 
 def write_items(
     output: str,
-    items: Iterable[Record],
+    items: Iterable[_Item],
     columns: Sequence[str],
-    rows_of: Callable[[Record], Iterable[Record]] = lambda item: [item],
+    rows_of: Callable[[_Item], Iterable[Record]] = lambda item: [item],
 ) -> None:
     """Writes each item as it comes, so a long list is never held whole. `rows_of` flattens one for CSV."""
     remaining = iter(items)

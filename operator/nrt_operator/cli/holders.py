@@ -1,18 +1,20 @@
 """`nrt holders`"""
 
 import string
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
+from typing import TypedDict
 
 import click
 
+from nrt_operator.api import Cluster, Occupancy, Share
 from nrt_operator.cli import completion, formats
-from nrt_operator.cli.connection import output_option, with_inventory
+from nrt_operator.cli.asking import with_warnings
+from nrt_operator.cli.connection import output_option
 from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import INDENT, Line, Row, Screen, Styled
-from nrt_operator.core.cluster.occupancy import RESERVED, Occupancy, Share, find_occupancy
+from nrt_operator.core.cluster.occupancy import CLAIM, RESERVED
 from nrt_operator.core.cluster.wording import format_amount, resource_order, some, unit_of
 from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.core.values.names import CPU, KIND
@@ -28,38 +30,62 @@ _COLOURS = ("green", "cyan", "magenta", "yellow", "blue", "red")
 _FREE, _RESERVED, _OTHER = Styled(".", "dim"), Styled("#", "dim"), Styled("+")
 
 
+class HolderRecord(TypedDict):
+    """What one container holds in one place."""
+
+    zones: list[str]
+    namespace: str | None
+    pod: str | None
+    container: str | None
+    kind: str
+    phase: str | None
+    cpus: str
+    memory: dict[str, int]
+    devices: dict[str, list[str]]
+    claims: list[str]
+    claimedMillicores: int
+
+
+class NodeRecord(TypedDict):
+    """One item of the output. docs/commands.md describes the keys."""
+
+    node: str
+    incomplete: str | None
+    holders: list[HolderRecord]
+
+
 @click.command("holders")
 @click.argument("nodes", nargs=-1, metavar="[NODE]...", shell_complete=completion.nodes)
 @click.option("-n", "--namespace", metavar="NAME", shell_complete=completion.namespaces, help="Only its pods.")
 @click.option("--map", "draw_map", is_flag=True, help="Draw each zone's CPUs as a grid, by holder.")
 @output_option
-@with_inventory
+@with_warnings
 def command(inventory: Inventory, nodes: Sequence[str], namespace: str | None, draw_map: bool, output: str) -> None:
     """Show which container holds which CPUs, memory and devices."""
     if draw_map and output in formats.FOR_PROGRAMS:
         raise click.UsageError(f"--map is a drawing, and has no {output} form")
-    topologies = {each.node: each for each in inventory.topologies(nodes)}
-    pods = defaultdict(list)
-    for each in inventory.pods(topologies, finished=True):
-        pods[each.node].append(each.pod)
-    whole = (find_occupancy(topology, pods[node]) for node, topology in topologies.items())
+    namespace = namespace or None
+    inventory.namespace = namespace or inventory.namespace
+    found = Cluster(inventory).holders(nodes)
+    first = next(found, None)
+    whole = chain([first] if first else [], found)
     chosen = (
-        replace(each, shares=[share for share in each.shares if namespace in (None, share.namespace)]) for each in whole
+        replace(node, shares=[share for share in node.shares if namespace in (None, share.namespace)]) for node in whole
     )
     screen = Screen()
     if output in formats.FOR_PROGRAMS:
         formats.write_items(output, map(_record, chosen), COLUMNS, _csv_rows)
-    elif not topologies:
+    elif not first:
         Screen(stderr=True).prose(f"No {KIND} objects found. `nrt doctor` says why.")
     elif draw_map:
-        screen.lines(line for each in whole for line in _map(each, namespace))
+        screen.lines(line for node in whole for line in _map(node, namespace))
     else:
-        screen.table(
-            ("NODE / ZONE / HOLDER", "PHASE", "HOLDS"), (row for each in chosen for row in _rows(each, output))
-        )
+        missing = "gone" if inventory.sees_all_pods else "?"
+        rows = (row for node in chosen for row in _rows(node, output == "wide", missing))
+        screen.table(("NODE / ZONE / HOLDER", "PHASE", "HOLDS"), rows)
 
 
-def _record(occupancy: Occupancy) -> Record:
+def _record(occupancy: Occupancy) -> NodeRecord:
     return {
         "node": occupancy.node,
         "incomplete": occupancy.gap,
@@ -75,13 +101,14 @@ def _record(occupancy: Occupancy) -> Record:
                 "memory": dict(share.memory),
                 "devices": {name: list(ids) for name, ids in share.devices.items()},
                 "claims": list(share.claims),
+                "claimedMillicores": share.claimed_millicores,
             }
             for share in occupancy.shares
         ],
     }
 
 
-def _csv_rows(record: Record) -> Iterator[Record]:
+def _csv_rows(record: NodeRecord) -> Iterator[Record]:
     for holder in record["holders"]:
         held = [(CPU, len(parse_cpu_list(holder["cpus"])) * MILLI, holder["cpus"])]
         held += [(name, size, "") for name, size in holder["memory"].items()]
@@ -100,19 +127,22 @@ def _heading(occupancy: Occupancy) -> Iterator[Line]:
         yield [INDENT, Styled(occupancy.gap, "yellow")]
 
 
-def _rows(occupancy: Occupancy, output: str) -> Iterator[Row]:
+def _rows(occupancy: Occupancy, wide: bool, missing: str) -> Iterator[Row]:
+    """`missing` stands for the phase of a pod that the API didn't show."""
     yield from (Row([line]) for line in _heading(occupancy))
     for zones, shares in groupby(occupancy.shares, lambda share: share.zones):
         yield Row([Styled(" + ".join(zones) or "no zone", "bold")], 1)
         for share in shares:
-            first, *others = _holdings(share, output == "wide")
-            yield Row([_label(share), share.phase or ("" if share.kind == RESERVED else "gone"), first], 2)
-            yield from (Row(["", "", each]) for each in others)
+            first, *others = _holdings(share, wide)
+            yield Row([_label(share), share.phase or ("" if share.kind in (RESERVED, CLAIM) else missing), first], 2)
+            yield from (Row(["", "", text]) for text in others)
 
 
 def _label(share: Share) -> Line:
     if share.kind == RESERVED:
         return [Styled("reserved", "dim")]
+    if share.kind == CLAIM:
+        return [share.owner]
     remark = {"sidecar": " (sidecar)", "init": " (init, done)" if share.phase == "Running" else " (init)"}
     return [share.owner, Styled(f" {share.container or '(whole pod)'}{remark.get(share.kind, '')}", "dim")]
 
@@ -124,15 +154,16 @@ def _holdings(share: Share, wide: bool) -> Iterator[str]:
         yield f"{name} {format_amount(name, share.memory[name])}"
     for name, ids in share.devices.items():
         yield f"{name} {len(ids)} [{some(ids, len(ids) if wide else _IDS_SHOWN)}]"
+    cpus = f" (cpu {format_amount(CPU, share.claimed_millicores)})" if share.claimed_millicores else ""
     for claim in share.claims:
-        yield f"claim {claim}"
+        yield f"claim {claim}{cpus}"
 
 
 def _map(occupancy: Occupancy, namespace: str | None) -> Iterator[Line]:
     yield from _heading(occupancy)
     marks: dict[int, Styled] = {}
     legend: dict[tuple[str, str | None], Line] = {}
-    for share in (each for each in occupancy.shares if each.cpus):
+    for share in (share for share in occupancy.shares if share.cpus):
         mark = _RESERVED if share.kind == RESERVED else _OTHER
         if share.kind != RESERVED and namespace in (None, share.namespace):
             index = len(legend)
@@ -155,6 +186,6 @@ def _map(occupancy: Occupancy, namespace: str | None) -> Iterator[Line]:
 
 def _runs(cpus: Sequence[int]) -> Iterator[Sequence[int]]:
     """Consecutive ids share a line. Where a zone has every other id, as on some servers, that would be one each."""
-    runs = [[cpu for _, cpu in run] for _, run in groupby(enumerate(cpus), lambda each: each[1] - each[0])]
+    runs = [[cpu for _, cpu in run] for _, run in groupby(enumerate(cpus), lambda pair: pair[1] - pair[0])]
     for run in runs if len(runs) <= 8 else [cpus]:
         yield from (run[start : start + _CPUS_PER_LINE] for start in range(0, len(run), _CPUS_PER_LINE))

@@ -1,10 +1,10 @@
 """Text for people. It all goes through `Screen`, so nothing from the cluster can become an escape or markup."""
 
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
@@ -19,6 +19,8 @@ _MIN_LAST_COLUMN = 30
 
 
 class Styled(NamedTuple):
+    """Text, and a style as rich names it."""
+
     text: str
     style: str = ""
 
@@ -28,14 +30,14 @@ Line = Sequence[Piece]
 
 
 class Row(NamedTuple):
-    """A row with one cell is a heading, and runs across the columns."""
+    """A row of a table. One with a single cell is a heading, and runs across the columns."""
 
     cells: Sequence[Piece | Line]
     depth: int = 0
 
 
 def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
+    return text if text.isprintable() else "".join(symbol if symbol.isprintable() else "?" for symbol in text)
 
 
 def usage_bar(used: int, whole: int) -> Line:
@@ -48,6 +50,8 @@ def usage_bar(used: int, whole: int) -> Line:
 
 
 class Screen:
+    """Standard output or standard error, for text that is wrapped and aligned to the terminal."""
+
     def __init__(self, *, stderr: bool = False) -> None:
         self._console = Console(stderr=stderr)
         self.width = self._console.width
@@ -57,12 +61,19 @@ class Screen:
         remaining = iter(lines)
         while batch := list(islice(remaining, 1000)):
             segments = [self._segment(piece) for line in batch for piece in (*line, None)]
-            self._console.print(Segments(segments), crop=False, end="")
+            with self._console.capture() as text:  # Left to write it, rich would exit with 1 on a closed pipe.
+                self._console.print(Segments(segments), crop=False, end="")
+            self._console.file.write(text.get())
+            self._console.file.flush()
 
     def prose(self, text: str, depth: int = 0, lead: Styled | None = None) -> None:
         """`lead` is the first word, in a style of its own. Further lines start under the text after it."""
         margin: Line = [INDENT * depth, lead, " "] if lead else [INDENT * depth]
-        first, *others = _wrap(text, min(self.width, MAX_PROSE_WIDTH) - _length(margin))
+        width = min(self.width, MAX_PROSE_WIDTH)
+        if _length(margin) > width // 2:  # Too little would be left beside it.
+            self.lines([margin[:-1]])
+            margin = [INDENT * (depth + 1)]
+        first, *others = _wrap(text, width - _length(margin))
         self.lines([[*margin, first], *([" " * _length(margin), line] for line in others)])
 
     def table(self, header: Sequence[str], rows: Iterable[Row], right: range = range(0)) -> None:
@@ -110,7 +121,13 @@ def _lay_out(row: Sequence[Line], widths: Sequence[int], right: range) -> Iterat
 
 def _wrap(text: str, width: int) -> list[str]:
     """Names and ids are never broken, so that they can be copied."""
-    return textwrap.wrap(printable(text), max(width, 20), break_long_words=False, break_on_hyphens=False) or [""]
+    lines: list[str] = []
+    for word in printable(text).split():
+        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= max(width, 20):
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines or [""]
 
 
 def _as_line(cell: Piece | Line) -> Line:
@@ -122,4 +139,6 @@ def _text(piece: Piece) -> str:
 
 
 def _length(line: Line) -> int:
-    return sum(len(_text(piece)) for piece in line)
+    """In columns of the terminal, where a wide character takes two."""
+    texts = map(_text, line)
+    return sum(len(text) if text.isascii() else cell_len(printable(text)) for text in texts)

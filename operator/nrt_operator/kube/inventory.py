@@ -1,81 +1,148 @@
 """What the commands read from a cluster. Each object is cut down to what is needed as soon as it arrives."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from http import HTTPStatus
 from typing import TypeVar
 from urllib.parse import quote
 
-from nrt_operator.core.cluster.agents import AgentPod, parse_agent_pod
-from nrt_operator.core.cluster.allocations import Usage
+from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
+from nrt_operator.core.cluster.allocations import Usage, add_up_usage
+from nrt_operator.core.cluster.budgets import DisruptionBudget, parse_budget
+from nrt_operator.core.cluster.dra import NodeDevices, devices_by_node, parse_claim, parse_device_class, parse_slice
 from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
-from nrt_operator.core.cluster.requests import CountedPod, count_pod, total
+from nrt_operator.core.cluster.requests import CountedPod, Version, count_pod
+from nrt_operator.core.cluster.schedulers import SCHEDULER_SELECTOR, OurScheduler, by_name, parse_scheduler
+from nrt_operator.core.cluster.selection import Selection, parse_selection
+from nrt_operator.core.cluster.survey import Survey
 from nrt_operator.core.cluster.topology import Topology, parse_topology
-from nrt_operator.core.values import names
+from nrt_operator.core.values import errors, names
 from nrt_operator.core.values.errors import ApiError, ParseError
-from nrt_operator.core.values.quantity import parse_amounts
-from nrt_operator.kube.blocking_client import BlockingClient
+from nrt_operator.kube.blocking_client import BlockingClient, Query
 from nrt_operator.kube.client import Body
 
 T = TypeVar("T")
 
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
-_UNFINISHED = ",status.phase!=Succeeded,status.phase!=Failed"
+_DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 _PRECONDITIONS = ("uid", "resourceVersion")
 _FEW_NODES = 3  # Each list of pods costs the server about as much, however few it selects.
+# A CRD with a looser schema than ours lets any shape through.
+_MALFORMED = (ParseError, LookupError, TypeError, ValueError, AttributeError)
+
+
+def segment(name: str) -> str:
+    """A name as one part of a path. An empty one would ask for the whole list, and `..` for what is above it."""
+    if name in ("", ".", "..") or "/" in name or "%" in name or not name.isprintable():
+        raise ParseError(f"{errors.quote(name)} is not the name of an object")
+    return quote(name, safe="")
 
 
 def pods_path(namespace: str) -> str:
-    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods"
+    return f"/api/v1/namespaces/{segment(namespace)}/pods"
 
 
 class Inventory:
-    """The nodes that match a label selector, or all of them."""
+    """A reader of the nodes that match a label selector, or of all, and of what is on them.
+
+    What it can't read and can do without, it leaves out and tells of in `warnings`.
+    """
 
     def __init__(self, rest: BlockingClient, selector: str | None = None) -> None:
         self.rest = rest
+        self.namespace = rest.login.namespace  # Whose pods are read if those of all namespaces may not be
+        self.warnings: list[str] = []
+        self.sees_all_pods = True
         self._query = {"labelSelector": selector}
+        self._with_unread_pods: set[str] = set()
 
     def nodes(self, *, finished_pods: bool = False) -> list[ClusterNode]:
-        nodes = list(_parsed(parse_node, self.rest.items(NODES, self._query)))
-        return with_pods(nodes, self.pods([node.name for node in nodes], finished=finished_pods))
+        return self._nodes((), finished_pods, lambda _: None)
+
+    def survey(self, only: Sequence[str] = (), *, finished_pods: bool = False, budgets: bool = False) -> Survey:
+        """Of the named nodes, or else of all. It reads each pod once."""
+        by_namespace, budgets_of, agents = self._budgets() if budgets else {}, {}, defaultdict(list)
+
+        def note(pod: Body) -> None:
+            metadata = pod["metadata"]
+            labels, namespace = metadata.get("labels") or {}, metadata["namespace"]
+            if is_agent(labels):
+                agents[pod["spec"]["nodeName"]].append(parse_agent_pod(pod))
+            if covering := [budget for budget in by_namespace.get(namespace, ()) if budget.covers(labels)]:
+                budgets_of[f"{namespace}/{metadata['name']}"] = covering
+
+        nodes, dra = self._nodes(only, finished_pods, note), self.dra_devices()
+        wanted = {node.name for node in nodes}
+        bodies = filter(None, map(self._topology, only)) if only else self.rest.items(names.TOPOLOGIES_PATH)
+        topologies = self.parsed(parse_topology, (body for body in bodies if body["metadata"]["name"] in wanted))
+        return Survey(
+            nodes=nodes if dra is None else [replace(node, dra=dra[node.name]) for node in nodes],
+            topologies={topology.node: topology for topology in topologies},
+            agents=agents if self.sees_all_pods else None,
+            budgets=budgets_of,
+        )
 
     def pods(self, nodes: Collection[str], *, finished: bool = False) -> Iterator[CountedPod]:
         """Those that are bound to the nodes."""
-        places = [f"spec.nodeName={name}" for name in nodes] if len(nodes) <= _FEW_NODES else ["spec.nodeName!="]
-        wanted = set(nodes)
-        for place in places:
-            bodies = self.rest.items(PODS, {"fieldSelector": place + ("" if finished else _UNFINISHED)})
-            yield from _parsed(count_pod, (each for each in bodies if each["spec"].get("nodeName") in wanted))
+        return self._pods(dict.fromkeys(nodes, ()), finished, lambda _: None)
 
     def pod(self, namespace: str, name: str) -> Body:
-        if body := self.rest.get(f"{pods_path(namespace)}/{quote(name, safe='')}"):
+        if body := self.rest.get(f"{pods_path(namespace)}/{segment(name)}"):
             return body
         raise ApiError(f"there is no pod {name} in the namespace {namespace}; pass -n, or -f for a manifest", 404)
 
+    def waiting_pods(self, namespace: str | None) -> Iterator[Body]:
+        """Those without a node, in one namespace or in all."""
+        query = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
+        return self.rest.items(pods_path(namespace), query) if namespace else self._visible_pods(query)
+
     def topologies(self, nodes: Iterable[str] = ()) -> Iterator[Topology]:
         """Of the named nodes, or else of all."""
-        bodies = map(self._topology, dict.fromkeys(nodes)) if nodes else self.rest.items(names.TOPOLOGIES_PATH)
+        bodies = map(self._required_topology, dict.fromkeys(nodes)) if nodes else self.rest.items(names.TOPOLOGIES_PATH)
         selected = self._selected()
-        return _parsed(parse_topology, (each for each in bodies if selected(each["metadata"]["name"])))
+        return self.parsed(parse_topology, (body for body in bodies if selected(body["metadata"]["name"])))
 
     def follow_topologies(self, nodes: Collection[str]) -> Iterator[tuple[str, Topology | None]]:
         """Each node's object, again and again for ever. None means that it was deleted."""
-        query = {"fieldSelector": f"metadata.name={next(iter(nodes))}" if len(nodes) == 1 else None}
+        wanted = [segment(name) for name in nodes]
+        query = {"fieldSelector": f"metadata.name={wanted[0]}" if len(wanted) == 1 else None}
         present: set[str] = set()
         while True:
             selected = self._selected()
             for name, body in self.rest.follow(names.TOPOLOGIES_PATH, query, present):
                 if selected(name) and (name in nodes or not nodes):
-                    yield name, next(_parsed(parse_topology, [body])) if body else None
+                    yield from ((name, found) for found in (self.parsed(parse_topology, [body]) if body else [None]))
             time.sleep(1)  # A server that ends every watch at once must not be asked in a tight loop.
+
+    def dra_devices(self) -> Mapping[str, NodeDevices] | None:
+        """For every name of a node. None if they may not be read."""
+        for version in _DRA_VERSIONS:
+            root = f"/apis/resource.k8s.io/{version}"
+            try:
+                slices = self._optional(parse_slice, f"{root}/resourceslices", "DRA devices are left out")
+            except ApiError as error:
+                if error.status == HTTPStatus.NOT_FOUND:
+                    continue
+                raise
+            if not slices:
+                return None if slices is None else devices_by_node((), (), ())
+            claims = self._optional(parse_claim, f"{root}/resourceclaims", "which DRA devices are free isn't known")
+            classes = self._optional(parse_device_class, f"{root}/deviceclasses", "DRA devices are left out")
+            uses = (use for claim in claims or () for use in claim)
+            return None if classes is None else devices_by_node(slices, uses, classes, claims is not None)
+        return devices_by_node((), (), ())
 
     def our_objects(self) -> list[Body]:
         """The metadata of the objects that have this operator's label."""
         query, selected = {"labelSelector": f"{names.MANAGED_BY_LABEL}={names.MANAGED_BY}"}, self._selected()
-        found = (each["metadata"] for each in self.rest.items(names.TOPOLOGIES_PATH, query, metadata_only=True))
-        return [{key: each[key] for key in ("name", *_PRECONDITIONS)} for each in found if selected(each["name"])]
+        found = (body["metadata"] for body in self.rest.items(names.TOPOLOGIES_PATH, query, metadata_only=True))
+        return [{key: data[key] for key in ("name", *_PRECONDITIONS)} for data in found if selected(data["name"])]
 
     def delete_unchanged(self, metadata: Body) -> bool:
         """False if the object has been changed or deleted since it was listed."""
@@ -83,36 +150,137 @@ class Inventory:
         try:
             self.rest.delete(f"{names.TOPOLOGIES_PATH}/{metadata['name']}", options)
         except ApiError as error:
-            if error.status in (404, 409):
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 return False
             raise
         return True
 
     def agents(self) -> list[AgentPod]:
+        """All of them or an error, because `prune` deletes the objects of nodes that have none."""
         return list(map(parse_agent_pod, self.rest.items(PODS, {"labelSelector": names.AGENT_POD_SELECTOR})))
 
+    def agent_selections(self) -> list[Selection]:
+        """The nodes that each DaemonSet of the agent is meant for."""
+        return (
+            self._optional(
+                lambda body: parse_selection(body["spec"]["template"]["spec"]),
+                "/apis/apps/v1/daemonsets",
+                "every Linux node is expected to have an agent",
+                {"labelSelector": names.AGENT_POD_SELECTOR},
+            )
+            or []
+        )
+
+    def schedulers(self) -> dict[str, OurScheduler] | None:
+        """The chart's, by name. None if their pods may not be read."""
+        query = {"labelSelector": SCHEDULER_SELECTOR}
+        pods = self._optional(parse_scheduler, PODS, "it isn't known whether the chart's scheduler runs", query)
+        if pods is None:
+            return None
+        lack = "a scheduler of the chart that has no pod is known only by the default name"
+        planned = [] if pods else self._optional(parse_scheduler, "/apis/apps/v1/deployments", lack, query)
+        return by_name([*pods, *(planned or ())])
+
     def usage(self) -> Usage:
+        def parse(body: Body) -> tuple[tuple[str, str], Mapping[str, Fraction]]:
+            used = add_up_usage(container.get("usage") or {} for container in body.get("containers") or ())
+            return (body["metadata"]["namespace"], body["metadata"]["name"]), used
+
+        scope = "" if self.sees_all_pods else f"/namespaces/{segment(self.namespace)}"
         try:
-            return {
-                (each["metadata"]["namespace"], each["metadata"]["name"]): total(
-                    parse_amounts(container.get("usage")) for container in each.get("containers") or ()
-                )
-                for each in self.rest.items("/apis/metrics.k8s.io/v1beta1/pods")
-            }
+            return dict(self.parsed(parse, self.rest.items(f"/apis/metrics.k8s.io/v1beta1{scope}/pods")))
         except ApiError as error:
-            if error.status in (404, 503):
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.SERVICE_UNAVAILABLE):
                 raise ApiError("the metrics API doesn't answer; install metrics-server, or leave out -u") from error
             raise
 
+    def runtime_class(self, name: str) -> Body:
+        if body := self.rest.get(f"/apis/node.k8s.io/v1/runtimeclasses/{segment(name)}"):
+            return body
+        raise ApiError(f"there is no RuntimeClass {name}; create it, or correct runtimeClassName", 404)
+
     def overhead(self, runtime_class: str) -> Body:
         """What the API server adds to a new pod of the class."""
-        body = self.rest.get(f"/apis/node.k8s.io/v1/runtimeclasses/{quote(runtime_class, safe='')}")
-        if body is None:
-            raise ApiError(f"there is no RuntimeClass {runtime_class}; create it, or correct runtimeClassName", 404)
-        return dict((body.get("overhead") or {}).get("podFixed") or {})
+        return dict((self.runtime_class(runtime_class).get("overhead") or {}).get("podFixed") or {})
 
-    def _topology(self, node: str) -> Body:
-        if body := self.rest.get(f"{names.TOPOLOGIES_PATH}/{quote(node, safe='')}"):
+    def parsed(self, parse: Callable[[Body], T], bodies: Iterable[Body]) -> Iterator[T]:
+        """One malformed object gives a warning, and doesn't keep the others from being read."""
+        for body in bodies:
+            try:
+                found = parse(body)
+            except _MALFORMED as error:
+                cause = error if isinstance(error, ParseError) else f"it is malformed ({errors.quote(error)})"
+                self._warn(f"left out the object {body['metadata']['name']}: {cause}")
+            else:
+                yield found
+
+    def _nodes(self, only: Sequence[str], finished_pods: bool, note: Callable[[Body], None]) -> list[ClusterNode]:
+        selected = self._selected() if only else None
+        bodies = map(self._node, filter(selected, dict.fromkeys(only))) if only else self.rest.items(NODES, self._query)
+        nodes = list(self.parsed(parse_node, bodies))
+        nodes = with_pods(nodes, self._pods({node.name: node.kubelet_version for node in nodes}, finished_pods, note))
+        unsure = self._with_unread_pods if self.sees_all_pods else {node.name for node in nodes}
+        return [replace(node, all_pods_known=False) if node.name in unsure else node for node in nodes]
+
+    def _pods(self, nodes: Mapping[str, Version], finished: bool, note: Callable[[Body], None]) -> Iterator[CountedPod]:
+        def parse(body: Body) -> CountedPod:
+            try:
+                note(body)
+                return count_pod(body, nodes[body["spec"]["nodeName"]])
+            except _MALFORMED:
+                self._with_unread_pods.add(body["spec"]["nodeName"])
+                raise
+
+        for place in [f"spec.nodeName={name}" for name in nodes] if len(nodes) <= _FEW_NODES else ["spec.nodeName!="]:
+            bodies = self._visible_pods({"fieldSelector": place if finished else f"{place},{UNFINISHED}"})
+            yield from self.parsed(parse, (body for body in bodies if body["spec"].get("nodeName") in nodes))
+
+    def _visible_pods(self, query: Query) -> Iterator[Body]:
+        """Those of all namespaces, or else of the one that the user works in, or else none."""
+        for everywhere in (True, False)[not self.sees_all_pods :]:
+            try:
+                yield from self.rest.items(PODS if everywhere else pods_path(self.namespace), query)
+            except ApiError as error:
+                if error.status != HTTPStatus.FORBIDDEN:
+                    raise
+                self.sees_all_pods = False
+            else:
+                if not everywhere:
+                    self._warn(f"you may list pods only in {self.namespace}, so other namespaces' pods are left out")
+                return
+        self._warn(f"you may not list pods, not even in {self.namespace}, so all pods are left out; -n names another")
+
+    def _budgets(self) -> dict[str, list[DisruptionBudget]]:
+        by_namespace = defaultdict(list)
+        lack = "an eviction may be forbidden without a word of it here"
+        for budget in self._optional(parse_budget, "/apis/policy/v1/poddisruptionbudgets", lack) or ():
+            by_namespace[budget.namespace].append(budget)
+        return by_namespace
+
+    def _optional(self, parse: Callable[[Body], T], path: str, lack: str, query: Query | None = None) -> list[T] | None:
+        """None if the list is forbidden. `lack` says what that does to the answer."""
+        try:
+            return list(self.parsed(parse, self.rest.items(path, query)))
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            self._warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
+            return None
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def _node(self, name: str) -> Body:
+        if body := self.rest.get(f"{NODES}/{segment(name)}"):
+            return body
+        raise ApiError(f"there is no node {name}", 404)
+
+    def _topology(self, node: str) -> Body | None:
+        return self.rest.get(f"{names.TOPOLOGIES_PATH}/{segment(node)}")
+
+    def _required_topology(self, node: str) -> Body:
+        if body := self._topology(node):
             return body
         raise ApiError(f"there is no {names.KIND} object named {node}; check the name, or run `nrt doctor`", 404)
 
@@ -120,13 +288,5 @@ class Inventory:
         """The objects don't carry their nodes' labels."""
         if not self._query["labelSelector"]:
             return lambda _: True
-        matching = {each["metadata"]["name"] for each in self.rest.items(NODES, self._query, metadata_only=True)}
+        matching = {body["metadata"]["name"] for body in self.rest.items(NODES, self._query, metadata_only=True)}
         return lambda name: name in matching
-
-
-def _parsed(parse: Callable[[Body], T], bodies: Iterable[Body]) -> Iterator[T]:
-    for body in bodies:
-        try:
-            yield parse(body)
-        except ParseError as error:
-            raise ParseError(f"can't read the object {body['metadata']['name']}: {error}") from error

@@ -53,7 +53,8 @@ def test_zones_and_explain_read_another_updaters_object(cluster):
 
     assert "worker single-numa-node, pod scope cpu 10 free, largest fit 7" in prose(cluster, "zones")
     assert "another updater wrote this object" in prose(cluster, "holders")
-    said = verdict(cluster, manifest("pod", container("one", 3), container("two", 3)))
+    pod = manifest("pod", container("one", 3), container("two", 3), nodeName=None)
+    said = verdict(cluster, pod, "--scheduler-kind=plugin")
     assert [each["zones"] for each in said["containers"]] == [["node-1"], ["node-1"]]
     assert "no zone lists memory" in said["scheduler"]["message"]
 

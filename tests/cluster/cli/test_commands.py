@@ -113,7 +113,7 @@ def test_watch_tells_of_an_object_that_was_deleted_between_two_watches(cluster, 
         proxy.end_watches(410)
         wait("the news", lambda: f"The object of {NODE} was deleted." in watcher.log, 10)
         watcher.process.send_signal(signal.SIGINT)
-        assert watcher.process.wait(10) == 0
+        assert watcher.process.wait(10) == 130
     assert watcher.log.endswith("was deleted.\n")
 
 
@@ -149,14 +149,15 @@ def test_explain_gives_the_likely_cause_of_a_refusal(cluster, agent, topology):
 @pytest.mark.cluster(kubelet={"memoryManagerPolicy": "None", "reservedMemory": []})
 def test_explain_says_when_the_scheduler_refuses_what_the_kubelet_admits(cluster, agent):
     agent.start()
-    pod = manifest("large", container("app", 2, "40Gi"))
+    pod = manifest("large", container("app", 2, "40Gi"), nodeName=None)
 
-    said = verdict(cluster, pod)
+    said, unfiltered = verdict(cluster, pod, "--scheduler-kind=plugin"), verdict(cluster, pod)
 
     assert (said["fits"], said["kubelet"]["admits"], said["scheduler"]["admits"]) == ("no", "yes", "no")
     assert "memory 40Gi in one zone, where the most is 27Gi" in said["scheduler"]["message"]
     assert said["notes"] == ["its memory is not pinned, because the kubelet's memory manager is off"]
-    run(cluster, pod)
+    assert (unfiltered["fits"], unfiltered["notes"][-1].endswith(said["scheduler"]["message"])) == ("yes", True)
+    run(cluster, pod | {"spec": pod["spec"] | {"nodeName": NODE}})
 
 
 def test_doctor_finds_each_fault_and_nothing_on_a_healthy_node(cluster, agent, topology):

@@ -1,0 +1,107 @@
+"""Finds the pod or the workload that a user names, as in `deploy/web`."""
+
+from typing import NamedTuple
+
+from nrt_operator.core.cluster.manifests import Template, find_templates
+from nrt_operator.core.cluster.requests import count_pod
+from nrt_operator.core.cluster.selection import parse_label_selector
+from nrt_operator.core.values.errors import ApiError, ParseError, quote
+from nrt_operator.kube.client import Body
+from nrt_operator.kube.inventory import UNFINISHED, Inventory, pods_path, segment
+
+
+class _Kind(NamedTuple):
+    """A kind of object that `explain` takes by name."""
+
+    name: str
+    root: str
+    short: str
+
+
+_POD = _Kind("Pod", "/api/v1", "po")
+_VIRTUAL_MACHINES = (_Kind("VirtualMachine", "", "vm"), _Kind("VirtualMachineInstance", "", "vmi"))
+_KINDS = (
+    _POD,
+    _Kind("Deployment", "/apis/apps/v1", "deploy"),
+    _Kind("StatefulSet", "/apis/apps/v1", "sts"),
+    _Kind("DaemonSet", "/apis/apps/v1", "ds"),
+    _Kind("ReplicaSet", "/apis/apps/v1", "rs"),
+    _Kind("ReplicationController", "/api/v1", "rc"),
+    _Kind("Job", "/apis/batch/v1", "job"),
+    _Kind("CronJob", "/apis/batch/v1", "cj"),
+    *_VIRTUAL_MACHINES,
+)
+
+
+def find_named(inventory: Inventory, reference: str, namespace: str) -> Template:
+    """`reference` is a pod's name, or `KIND/NAME` with the kind spelt in any way that kubectl takes."""
+    spelling, slash, name = reference.partition("/")
+    kind, name = (_kind(spelling), name) if slash else (_POD, reference)
+    if kind is _POD:
+        return Template(f"Pod {namespace}/{name}", inventory.pod(namespace, name))
+    if kind in _VIRTUAL_MACHINES:
+        launcher = _launcher(inventory, namespace, name)
+        return Template(f"Pod {namespace}/{launcher['metadata']['name']}, the launcher of {kind.name} {name}", launcher)
+    body = inventory.rest.get(f"{kind.root}/namespaces/{segment(namespace)}/{kind.name.lower()}s/{segment(name)}")
+    if body is None:
+        raise ApiError(
+            f"there is no {kind.name} {name} in the namespace {namespace}; pass -n, or -f for a manifest", 404
+        )
+    title = f"{kind.name} {namespace}/{name}"
+    (template,) = find_templates([body], title)
+    placed = [pod for pod in _own_pods(inventory, body) if "deletionTimestamp" not in pod["metadata"]]
+    return with_runtime_class(
+        inventory, template._replace(title=title, running=list(inventory.parsed(count_pod, placed)))
+    )
+
+
+def with_runtime_class(inventory: Inventory, template: Template) -> Template:
+    """As the API server's RuntimeClass admission plugin completes a new pod."""
+    spec = template.body["spec"]
+    if not spec["runtimeClassName"]:
+        return template
+    runtime = inventory.runtime_class(spec["runtimeClassName"])
+    scheduling = runtime.get("scheduling") or {}
+    added = {
+        "overhead": spec["overhead"] or (runtime.get("overhead") or {}).get("podFixed"),
+        "nodeSelector": {**spec.get("nodeSelector", {}), **scheduling.get("nodeSelector", {})},
+        "tolerations": [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())],
+    }
+    return template._replace(body=template.body | {"spec": spec | added})
+
+
+def _kind(spelling: str) -> _Kind:
+    word = spelling.lower().partition(".")[0]  # As in `deployment.apps`
+    for kind in _KINDS:
+        if word.removesuffix("s") in (kind.name.lower(), kind.short.removesuffix("s")):
+            return kind
+    known = ", ".join(kind.short for kind in _KINDS)
+    raise ParseError(f"the kind {quote(spelling)} is none of {known}; for others, pipe `kubectl get -o yaml` into -f -")
+
+
+def _own_pods(inventory: Inventory, workload: Body) -> list[Body]:
+    """Those that have a node. A CronJob has no selector, and is explained for its next run."""
+    if not (selector := workload["spec"].get("selector")):
+        return []
+    requirements = parse_label_selector(
+        {"matchLabels": selector} if workload["kind"] == "ReplicationController" else selector
+    )
+    query = {"labelSelector": ",".join(map(str, requirements)), "fieldSelector": f"spec.nodeName!=,{UNFINISHED}"}
+    return list(inventory.rest.items(pods_path(workload["metadata"]["namespace"]), query))
+
+
+def _launcher(inventory: Inventory, namespace: str, name: str) -> Body:
+    """The newest. KubeVirt adds overhead, helper containers and devices, so only this pod has the real requests."""
+    launchers = [
+        pod
+        for pod in inventory.rest.items(pods_path(namespace), {"labelSelector": "kubevirt.io=virt-launcher"})
+        if any(
+            (owner["kind"], owner["name"]) == ("VirtualMachineInstance", name)
+            for owner in pod["metadata"].get("ownerReferences") or ()
+        )
+    ]
+    if not launchers:
+        raise ApiError(
+            f"the VM {name} has no virt-launcher pod in the namespace {namespace}; start it, or pass -n", 404
+        )
+    return max(launchers, key=lambda pod: pod["metadata"]["creationTimestamp"])

@@ -8,16 +8,24 @@ from nrt_operator.core.accounting.managers import Managers
 from nrt_operator.core.accounting.snapshot import KubeletConfig, Node
 from nrt_operator.core.values.errors import ApiError, KubeletConfigError
 from nrt_operator.kube.login import Login, bearer_token, unverified_tls
-from nrt_operator.sources.kubelet_config import find_config_files, read_config_files, read_configz
+from nrt_operator.sources.kubelet_config import (
+    drop_in_folder,
+    find_config_files,
+    last_change,
+    read_config_files,
+    read_configz,
+)
 
 _UNKNOWN = KubeletConfig(options_known=False, scope_known=False)
 
 
 @dataclass(frozen=True)
 class ConfigReading:
+    """The outcome of one search for the kubelet's config."""
+
     config: KubeletConfig | None = None
     file: Path | None = None  # None if it came from /configz, which is certain.
-    edited: bool = False  # The file has changed since the kubelet started.
+    edited: bool = False  # A file has changed, come or gone since the kubelet started.
     failures: tuple[str, ...] = ()
 
 
@@ -39,9 +47,9 @@ async def find_config(settings: AgentSettings, login: Login, node: Node, kubelet
             files = find_config_files(path, settings.kubelet_config_dir)
             stats = [file.stat() for file in files]
             # A file that is mounted alone stays as it was when the node's is replaced, which unlinks it.
-            if any(each.st_nlink == 0 and each.st_ctime <= kubelet_started for each in stats):
+            if any(stat.st_nlink == 0 and stat.st_ctime <= kubelet_started for stat in stats):
                 raise KubeletConfigError(f"{files[0]} was replaced on the node (restart this pod to see the new one)")
-            edited = any(each.st_mtime > kubelet_started for each in stats)
+            edited = last_change(files, drop_in_folder(path, settings.kubelet_config_dir)) > kubelet_started
             return ConfigReading(read_config_files(files), files[0], edited, tuple(failures))
         except (KubeletConfigError, OSError) as error:
             failures.append(str(error))
@@ -56,6 +64,8 @@ def choose_config(
     config = found.config
     if doubt or not config:
         config = published and replace(published, options_known=False)
+    elif found.edited and published and _options(published) != _options(config):
+        config = replace(published, options_known=False)
     if settings.topology_manager_policy:
         config = replace(config or _UNKNOWN, topology_policy=settings.topology_manager_policy)
     if config and settings.topology_manager_scope:
@@ -76,14 +86,19 @@ def _config_path(settings: AgentSettings) -> Path | None:
 
 
 def _doubt(found: ConfigReading, managers: Managers, published: KubeletConfig | None) -> str | None:
+    """Why a config file is not to be believed. One that was edited is, as far as our last object bears it out."""
     if not (found.config and found.file):
         return None
     if not managers.agree_with(found.config):
         return f"{found.file} contradicts the CPU or memory policy that the kubelet runs, so flags must override it"
-    if found.edited and published and _topology(published) != _topology(found.config):
-        return f"{found.file} was edited after the kubelet started"
+    if found.edited and not (published and _topology(published) == _topology(found.config)):
+        return f"{found.file} or a drop-in was edited after the kubelet started (restart the kubelet)"
     return None
 
 
 def _topology(config: KubeletConfig) -> tuple[str, str]:
     return config.topology_policy, config.topology_scope
+
+
+def _options(config: KubeletConfig) -> tuple[object, ...]:
+    return config.options_known, config.max_numa_nodes, config.cpu_options, config.topology_options

@@ -1,11 +1,13 @@
 """One scan of the live node, with plain requests in place of watches."""
 
 from contextlib import aclosing
+from typing import cast
 
 from nrt_operator.agent.own_node import missing_node, parse_node
 from nrt_operator.agent.scanner import Scan, Scanner
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting.pods import parse_pod
+from nrt_operator.core.topology.schema import Document
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import TOPOLOGIES_PATH
 from nrt_operator.kube.client import ApiServer, Body
@@ -20,7 +22,7 @@ async def scan_once(settings: AgentSettings) -> Scan:
         node = await _get_if_there(api, f"/api/v1/nodes/{name}")
         if node is None:
             raise missing_node(name)
-        published = await _get_if_there(api, f"{TOPOLOGIES_PATH}/{name}")
+        published = cast(Document | None, await _get_if_there(api, f"{TOPOLOGIES_PATH}/{name}"))
         pods = await api.request("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={name}&resourceVersion=0")
     return await Scanner(settings, login).scan(
         parse_node(node, settings.node_address), [parse_pod(pod) for pod in pods["items"] or ()], published

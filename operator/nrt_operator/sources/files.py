@@ -1,8 +1,9 @@
-"""Reads the YAML and JSON files that people write, however their editor saved them."""
+"""Reads YAML and JSON files, each as the program that owns it does: kubectl, the kubelet, or this one."""
 
-import codecs
 import json
-from collections.abc import Hashable
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,12 +11,13 @@ import yaml
 
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.quantity import format_bytes
+from nrt_operator.sources.yaml_values import YamlReader
 
 MIB = 2**20
 
 _CHUNK_BYTES = 2**16
-_MAX_ALIASED_VALUES = 100_000
-_MERGE_TAG = "tag:yaml.org,2002:merge"
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
+_SPACE = re.compile(r"\s*")
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -27,22 +29,32 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 
 def read_documents(path: Path, max_bytes: int) -> list[Any]:
-    """The file's documents, without the empty ones."""
-    return _decode(read_bytes(path, max_bytes), str(path))
+    """A file of manifests as kubectl reads it, without the empty documents."""
+    return _manifests(read_bytes(path, max_bytes), str(path))
+
+
+def load_documents(stream: BinaryIO, name: str, max_bytes: int) -> list[Any]:
+    """The same from a stream."""
+    return _manifests(_read_at_most(stream, name, max_bytes), name)
+
+
+def read_first_document(path: Path, max_bytes: int = MIB) -> object:
+    """A config file as the kubelet reads it: of a repeated key the last counts, and later documents are ignored."""
+    data = read_bytes(path, max_bytes)
+    with _naming_the_fault(str(path), data):
+        return next(YamlReader(data, strict=False).documents(), None)
 
 
 def read_mapping(path: Path, max_bytes: int = MIB) -> dict[Any, Any]:
-    """A file with one mapping in it. An empty file is an empty mapping."""
-    documents = read_documents(path, max_bytes) or [{}]
+    """A file of ours: one mapping, with no key repeated. An empty file is an empty mapping."""
+    data = read_bytes(path, max_bytes)
+    with _naming_the_fault(str(path), data):
+        documents = [document for document in YamlReader(data, strict=True).documents() if document is not None] or [{}]
     if len(documents) > 1:
         raise ParseError(f"{path} holds {len(documents)} YAML documents; keep one")
     if not isinstance(documents[0], dict):
         raise ParseError(f"{path} must hold `key: value` pairs, not {quote(documents[0])}")
     return documents[0]
-
-
-def load_documents(stream: BinaryIO, name: str, max_bytes: int) -> list[Any]:
-    return _decode(_read_at_most(stream, name, max_bytes), name)
 
 
 def _read_at_most(stream: BinaryIO, name: str, max_bytes: int) -> bytes:
@@ -54,64 +66,53 @@ def _read_at_most(stream: BinaryIO, name: str, max_bytes: int) -> bytes:
     return bytes(data)
 
 
-def _decode(data: bytes, name: str) -> list[Any]:
+def _manifests(data: bytes, name: str) -> list[Any]:
+    """What begins with `{` is tried as JSON first (apimachinery's util/yaml/decoder.go, YAMLOrJSONDecoder)."""
+    with _naming_the_fault(name, data):
+        documents: list[Any] = []
+        if _JSON_START.match(data):
+            try:
+                for document in _json_values(data.decode("utf-8-sig")):
+                    documents.append(document)  # noqa: PERF402 - what came before an error decides what it means.
+            except ValueError:
+                if len(documents) > 1:
+                    raise
+                documents.clear()
+        return [
+            document for document in documents or YamlReader(data, strict=False).documents() if document is not None
+        ]
+
+
+def _json_values(text: str) -> Iterator[object]:
+    decoder, position = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        value, position = decoder.raw_decode(text, space.end())
+        yield value
+
+
+@contextmanager
+def _naming_the_fault(name: str, data: bytes) -> Iterator[None]:
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-        return [document for document in _parse(text) if document is not None]
-    except UnicodeDecodeError as error:
-        raise ParseError(f"{name} is not UTF-8 text at byte {error.start}; save it as UTF-8") from error
+        yield
+    except yaml.reader.ReaderError as error:
+        raise ParseError(
+            f"{name} is not UTF-8 text at byte {error.position}: {error.reason}; save it as UTF-8"
+        ) from error
     except yaml.MarkedYAMLError as error:
-        raise ParseError(f"{name}{_locate(error, text)}: {error.problem}") from error
+        # Newer versions of libyaml have a limit of their own, which their look-ahead can reach before ours.
+        problem = str(error.problem).replace("exceeded maximum nesting depth", "it is nested too deeply")
+        raise ParseError(f"{name}{_locate(error, data)}: {problem}") from error
     except RecursionError as error:
-        raise ParseError(f"{name} is nested too deeply, or an alias contains itself") from error
+        raise ParseError(f"{name} is nested too deeply") from error
     except (yaml.YAMLError, ValueError, ParseError) as error:
         raise ParseError(f"{name}: {' '.join(str(error).split())}") from error
 
 
-def _locate(error: yaml.MarkedYAMLError, text: str) -> str:
+def _locate(error: yaml.MarkedYAMLError, data: bytes) -> str:
     """The cause is often on the line before, and often a character that only an escape shows."""
     if not error.problem_mark:
         return ""
     number = error.problem_mark.line
-    near = " ".join(line.strip(" \r") for line in text.split("\n", number + 1)[max(0, number - 1) : number + 1])
+    lines = data.split(b"\n", number + 1)[max(0, number - 1) : number + 1]
+    near = b" ".join(line.strip(b" \r") for line in lines).decode(errors="replace")
     return f", line {number + 1}, near {quote(near, 100)}"
-
-
-def _parse(text: str) -> list[Any]:
-    try:
-        return [json.loads(text, object_pairs_hook=_unique)]  # JSON may be indented with tabs, which YAML forbids.
-    except json.JSONDecodeError:
-        return list(yaml.load_all(text, _Loader))
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise ParseError(f"the key {quote(key)} appears twice")
-        mapping[key] = value
-    return mapping
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_document(self, node: yaml.Node) -> Any:
-        sizes: dict[int, int] = {}
-        if _check(node, sizes) - len(sizes) > _MAX_ALIASED_VALUES:
-            raise ParseError(f"its aliases expand to more than {_MAX_ALIASED_VALUES:,} values")
-        return super().construct_document(node)
-
-
-def _check(node: yaml.Node, sizes: dict[int, int]) -> int:
-    """Refuses repeated keys, and returns how many values the node has once its aliases are expanded."""
-    if id(node) not in sizes:
-        children = node.value if isinstance(node, yaml.SequenceNode) else []
-        if isinstance(node, yaml.MappingNode):
-            children = [child for pair in node.value for child in pair]
-            seen: set[Hashable] = set()
-            for key, _ in node.value:
-                if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE_TAG:
-                    if key.value in seen:
-                        raise ParseError(f"the key {quote(key.value)} appears twice, on line {key.start_mark.line + 1}")
-                    seen.add(key.value)
-        sizes[id(node)] = 1 + sum(_check(child, sizes) for child in children)
-    return sizes[id(node)]

@@ -10,7 +10,7 @@ import aiohttp
 from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, TOPOLOGY_SCOPES, KubeletConfig
 from nrt_operator.core.values.errors import KubeletConfigError, ParseError, quote
 from nrt_operator.core.values.shape import decode_json, fields, integer_key, mapping
-from nrt_operator.sources.files import read_mapping
+from nrt_operator.sources.files import read_first_document
 
 TIMEOUT = 2.0
 
@@ -34,12 +34,16 @@ async def read_configz(url: str, tls: ssl.SSLContext, authorization: str | None)
         raise KubeletConfigError(f"can't read {url}: {str(error) or 'no answer'}") from error
 
 
+def drop_in_folder(path: Path | None, drop_in_dir: Path | None) -> Path | None:
+    """`path` is the main file, with drop-ins in `<path>.d`, or itself a folder of drop-ins."""
+    return drop_in_dir or (path and (path if path.is_dir() else Path(f"{path}.d")))
+
+
 def find_config_files(path: Path | None, drop_in_dir: Path | None) -> list[Path]:
-    """In rising order of precedence. `path` is the main file, with drop-ins in `<path>.d`, or a folder of drop-ins."""
+    """In rising order of precedence."""
     try:
-        main = [path] if path and path.is_file() else []
-        folder = drop_in_dir or (path and (path if path.is_dir() else Path(f"{path}.d")))
-        files = main + sorted(each for each in folder.rglob("*.conf") if each.is_file()) if folder else main
+        main, folder = [path] if path and path.is_file() else [], drop_in_folder(path, drop_in_dir)
+        files = main + sorted(file for file in folder.rglob("*.conf") if file.is_file()) if folder else main
     except OSError as error:
         raise KubeletConfigError(f"can't read {error.filename}: {error.strerror}") from error
     if not files:
@@ -47,16 +51,25 @@ def find_config_files(path: Path | None, drop_in_dir: Path | None) -> list[Path]
     return files
 
 
+def last_change(files: Iterable[Path], folder: Path | None) -> float:
+    """A copy or a rename can keep an old mtime, but not the ctime. A drop-in that was removed shows on its folder."""
+    paths = [*files, *(folder.glob("**/") if folder else ())]
+    stats = [stat for path in paths for stat in (path.stat(), path.lstat())]
+    # Unlinking sets the ctime too. A file that is mounted alone then stays as the kubelet read it.
+    return max(stat.st_ctime if stat.st_nlink else stat.st_mtime for stat in stats)
+
+
 def read_config_files(paths: Iterable[Path]) -> KubeletConfig:
+    """Each file is a JSON merge patch on those before it (cmd/kubelet/app/server.go, mergeKubeletConfigurations)."""
     merged: dict[str, Any] = {}
     config = KubeletConfig()
     for path in paths:
         try:
-            content = read_mapping(path)
+            content = read_first_document(path)
         except ParseError as error:
             raise KubeletConfigError(str(error)) from error
         try:
-            if content.get("kind") != _KIND:
+            if not isinstance(content, dict) or content.get("kind") != _KIND:
                 raise ParseError(f"it lacks `kind: {_KIND}`")
             for key, value in content.items():
                 both_maps = isinstance(value, dict) and isinstance(merged.get(key), dict)
@@ -90,5 +103,5 @@ def _choice(config: Mapping[str, Any], key: str, choices: Sequence[str]) -> str:
 
 
 def _options(config: Mapping[str, Any], key: str) -> dict[str, str]:
-    options = mapping(config.get(key))
+    options = {name: value for name, value in mapping(config.get(key)).items() if value is not None}  # null removes.
     return {str(name): str(value).lower() if isinstance(value, bool) else str(value) for name, value in options.items()}

@@ -26,7 +26,7 @@ from nrt_operator.core.accounting.snapshot import (
 from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.names import MEMORY
-from nrt_operator.core.values.shape import fields, flag, integer, integer_key, mapping, sequence, text
+from nrt_operator.core.values.shape import fields, flag, integer, integer_key, mapping, node_ids, sequence, text
 
 KIND = "nrt-operator/capture"
 FORMAT = 1
@@ -204,7 +204,7 @@ def _decode_grant(value: object) -> Grant:
     devices = (fields(each, "resource", "id", "node") for each in sequence(parts.get("devices")))
     return Grant(
         parse_cpu_list(text(parts.get("cpus", ""))),
-        tuple(MemoryBlock(text(name), integer(size), tuple(map(integer, sequence(ids)))) for name, size, ids in blocks),
+        tuple(MemoryBlock(text(name), integer(size), node_ids(ids)) for name, size, ids in blocks),
         frozenset(
             Device(text(name), text(id_), None if node is None else integer(node, -(2**63)))
             for name, id_, node in devices
@@ -233,6 +233,8 @@ def _encode_ledger(ledger: Ledger | None) -> Json | None:
     if isinstance(ledger, MemoryLedger):
         reserved = [{"node": node, "resource": name, "size": size} for (node, name), size in ledger.reserved.items()]
         encoded |= {"reserved": reserved, "balanced": ledger.balanced}
+        if ledger.cells is not None:
+            encoded["cells"] = {str(node): list(group) for node, group in ledger.cells.items()}
     return encoded
 
 
@@ -245,7 +247,9 @@ def _decode_memory_ledger(value: object) -> MemoryLedger:
     ledger, (entries, balanced) = _decode_ledger(value), fields(value, "reserved", "balanced")
     rows = (fields(each, "node", "resource", "size") for each in sequence(entries))
     reserved = {(integer(node), text(name)): integer(size) for node, name, size in rows}
-    return MemoryLedger(ledger.enabled, ledger.pods, reserved, flag(balanced))
+    groups = mapping(value).get("cells")
+    cells = None if groups is None else {integer_key(node): node_ids(ids) for node, ids in mapping(groups).items()}
+    return MemoryLedger(ledger.enabled, ledger.pods, reserved, flag(balanced), cells)
 
 
 def _encode_pod(pod: Pod) -> Json:
@@ -257,6 +261,9 @@ def _encode_pod(pod: Pod) -> Json:
         "guaranteed": pod.guaranteed,
         "admitted": pod.admitted,
         "podLevelResources": pod.pod_level_resources,
+        "podLevelRequests": dict(pod.pod_level_requests),
+        "static": pod.static,
+        "terminating": pod.terminating,
         "containers": [
             {"name": each.name, "kind": each.kind, "requests": dict(each.requests), "guaranteed": each.guaranteed}
             for each in pod.containers
@@ -268,7 +275,20 @@ def _decode_pod(value: object) -> Pod:
     namespace, name, uid, phase = map(text, fields(value, "namespace", "name", "uid", "phase"))
     guaranteed, admitted, pod_level = map(flag, fields(value, "guaranteed", "admitted", "podLevelResources"))
     containers = tuple(map(_decode_container, sequence(*fields(value, "containers"))))
-    return Pod(namespace, name, uid, containers, phase, guaranteed, admitted, pod_level)
+    optional = mapping(value)
+    return Pod(
+        namespace,
+        name,
+        uid,
+        containers,
+        phase,
+        guaranteed,
+        admitted,
+        pod_level,
+        pod_level_requests=_amounts(optional.get("podLevelRequests")),
+        static=flag(optional.get("static", False)),
+        terminating=flag(optional.get("terminating", False)),
+    )
 
 
 def _decode_container(value: object) -> Container:

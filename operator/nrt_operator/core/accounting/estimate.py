@@ -1,64 +1,113 @@
-"""Without a state file, a cautious bound on what init containers keep, from their pod's spec."""
+"""Cautious bounds, from pods' specs, on what they hold beyond what is reported."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from nrt_operator.core.accounting.holdings import Holding
 from nrt_operator.core.accounting.managers import Managers
-from nrt_operator.core.accounting.pods import Container, Pod
-from nrt_operator.core.accounting.snapshot import NOTHING, SINGLE_NUMA_NODE, Grant, Machine, Snapshot
+from nrt_operator.core.accounting.needs import pinned_amounts
+from nrt_operator.core.accounting.pods import Pod
+from nrt_operator.core.accounting.snapshot import NOTHING, POD_LEVEL, SINGLE_NUMA_NODE, Grant, Grants, Machine, Snapshot
 from nrt_operator.core.values.names import CPU, is_device, is_memory
+from nrt_operator.core.values.quantity import MILLI
+
+_ANY_NODE = frozenset[int]()
+
+_Bound = tuple[str, int, frozenset[int]]  # A resource, an amount, and the NUMA nodes that it may be on
 
 
 def unlisted_holdings(snapshot: Snapshot, managers: Managers, holdings: Iterable[Holding]) -> Counter[tuple[int, str]]:
-    """The most that init containers can hold beyond what is listed, by NUMA node and resource."""
-    ledgers = snapshot.ledgers
-    kept: Counter[tuple[int, str]] = Counter()
+    """The most that can be held beyond what is reported, by NUMA node and resource."""
+    shared = _nodes_that_share_devices(snapshot.allocatable)
+    zoned = {resource for resource, _ in shared}
+    totals: Counter[tuple[str, frozenset[int]]] = Counter()
     for holding in holdings:
-        if (pod := holding.pod) is None:
-            continue
-        for position, container in enumerate(pod.containers):
-            if container.kind != "init":
-                continue
-            amounts = {}
-            # Later containers may reuse an init container's CPUs, but need not. Its memory is
-            # released early, but taken again for good when the kubelet restarts.
-            if pod.guaranteed and managers.cpu and not ledgers.cpu:
-                amounts[CPU] = container.whole_cpus
-            if pod.guaranteed and managers.memory and not ledgers.memory:
-                amounts |= {name: size for name, size in container.requests.items() if is_memory(name)}
-            if not ledgers.devices:
-                amounts |= {name: _surplus(pod, position, name) for name in container.requests if is_device(name)}
-            for resource, amount in amounts.items():
-                for node in _possible_nodes(snapshot, holding, pod.containers[position + 1 :], resource):
-                    kept[node, resource] += amount
+        for resource, amount, nodes in _bounds(snapshot, managers, zoned, holding):
+            totals[resource, nodes] += amount
+    listed = snapshot.last_resources | {device.resource for device in snapshot.allocatable.devices}
+    listed |= {CPU, *(block.resource for block in snapshot.allocatable.memory)}
+    kept: Counter[tuple[int, str]] = Counter()
+    for (resource, nodes), amount in totals.items():
+        if resource in listed:
+            reached = nodes.union(*(shared.get((resource, node), ()) for node in nodes))
+            for node in reached or [node.id for node in snapshot.machine.nodes]:
+                kept[node, resource] += amount
     return kept
 
 
-def _surplus(pod: Pod, position: int, resource: str) -> int:
-    """Devices are reused first, so an init container keeps what later containers don't take over."""
-    taken_over = sum(each.requests.get(resource, 0) for each in pod.containers[position:] if each.kind != "init")
-    return max(0, pod.containers[position].requests[resource] - taken_over)
+def _bounds(snapshot: Snapshot, managers: Managers, zoned_devices: set[str], holding: Holding) -> Iterator[_Bound]:
+    if (pod := holding.pod) is None:
+        return
+    if holding.in_doubt:
+        for container in pod.containers:
+            for resource, amount in pinned_amounts(pod, container, managers, zoned_devices).items():
+                yield resource, amount, _ANY_NODE
+        return
+    if any(container.kind == "init" for container in pod.containers):
+        yield from _init_containers(snapshot, managers, pod, holding.grants)
+    if pod.pod_level_requests:
+        yield from _pool(snapshot, managers, pod, holding.grants)
 
 
-def _possible_nodes(snapshot: Snapshot, holding: Holding, later: Sequence[Container], resource: str) -> Iterable[int]:
-    """Under single-numa-node, the next container to get the same resource must use the same node."""
-    machine, config = snapshot.machine, snapshot.config
-    if config and config.topology_policy == SINGLE_NUMA_NODE and not is_memory(resource):
-        for container in later:
-            if nodes := _nodes_of(holding.grants.get(container.name, NOTHING), resource, machine):
-                return _with_shared_devices(nodes, resource, snapshot.allocatable)
-    return [node.id for node in machine.nodes]
+def _init_containers(snapshot: Snapshot, managers: Managers, pod: Pod, grants: Grants) -> Iterator[_Bound]:
+    """Later containers may reuse an init container's CPUs, but need not. They do reuse its devices first.
+
+    Its memory is released early, but taken again for good when the kubelet restarts.
+    """
+    ledgers, config = snapshot.ledgers, snapshot.config
+    # Under single-numa-node, the next container to get the same CPUs or devices must be on the same node.
+    aligned = config is not None and config.topology_policy == SINGLE_NUMA_NODE
+    next_nodes: dict[str, frozenset[int]] = {}
+    taken_over: Counter[str] = Counter()
+    for container in reversed(pod.containers):
+        if container.kind != "init":
+            taken_over.update(container.requests)
+        else:
+            for name, amount in container.requests.items():
+                if name == CPU and pod.guaranteed and managers.cpu and not ledgers.cpu:
+                    yield name, container.whole_cpus, next_nodes.get(name, _ANY_NODE)
+                elif is_memory(name) and pod.guaranteed and managers.memory and not ledgers.memory:
+                    yield name, amount, _ANY_NODE
+                elif is_device(name) and not ledgers.devices:
+                    yield name, max(0, amount - taken_over[name]), next_nodes.get(name, _ANY_NODE)
+        if aligned:
+            next_nodes |= _nodes_by_resource(grants.get(container.name, NOTHING), snapshot.machine)
 
 
-def _with_shared_devices(nodes: set[int], resource: str, allocatable: Grant) -> set[int]:
-    """A device taken from one of those nodes is also gone from every other node that it is on."""
-    devices = [each for each in allocatable.devices if each.resource == resource]
-    reachable = {each.id for each in devices if each.node in nodes}
-    return nodes | {each.node for each in devices if each.id in reachable and each.node is not None}
+def _pool(snapshot: Snapshot, managers: Managers, pod: Pod, grants: Grants) -> Iterator[_Bound]:
+    """Kubelet 1.36 doesn't list a pod-level pool, so the part that no container has would seem free."""
+    ledgers, pool = snapshot.ledgers, grants.get(POD_LEVEL, NOTHING)
+    cpus = frozenset[int]().union(*(grant.cpus for grant in grants.values()))
+    memory: Counter[str] = Counter()
+    for block in (block for grant in grants.values() for block in grant.memory):
+        memory[block.resource] += block.size
+    if not (cpus or memory):  # The pod-level managers are off.
+        return
+    for name, amount in pod.pod_level_requests.items():
+        if name == CPU and managers.cpu and not (ledgers.cpu or pool.cpus):
+            yield name, max(0, amount // MILLI - len(cpus)), _ANY_NODE
+        elif is_memory(name) and managers.memory and not (ledgers.memory or pool.memory):
+            yield name, max(0, amount - memory[name]), _ANY_NODE
 
 
-def _nodes_of(grant: Grant, resource: str, machine: Machine) -> set[int]:
-    if resource == CPU:
-        return {machine.node_of_cpu[cpu] for cpu in grant.cpus if cpu in machine.node_of_cpu}
-    return {each.node for each in grant.devices if each.resource == resource and each.node is not None}
+def _nodes_by_resource(grant: Grant, machine: Machine) -> dict[str, frozenset[int]]:
+    nodes: dict[str, set[int]] = defaultdict(set)
+    for cpu in grant.cpus & machine.node_of_cpu.keys():
+        nodes[CPU].add(machine.node_of_cpu[cpu])
+    for resource, _, node in grant.devices:
+        if node is not None:
+            nodes[resource].add(node)
+    return {resource: frozenset(ids) for resource, ids in nodes.items()}
+
+
+def _nodes_that_share_devices(allocatable: Grant) -> Mapping[tuple[str, int], set[int]]:
+    """By resource and NUMA node. A device taken from one node is also gone from every other node that it is on."""
+    nodes_of: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for resource, id_, node in allocatable.devices:
+        if node is not None:
+            nodes_of[resource, id_].add(node)
+    shared: dict[tuple[str, int], set[int]] = defaultdict(set)
+    for (resource, _), nodes in nodes_of.items():
+        for node in nodes:
+            shared[resource, node] |= nodes
+    return shared

@@ -19,7 +19,8 @@ from nrt_operator.core.accounting.managers import Managers, find_managers
 from nrt_operator.core.accounting.memory import held_memory, memory_groups
 from nrt_operator.core.accounting.needs import is_covered
 from nrt_operator.core.accounting.pod_cache import PodCaches
-from nrt_operator.core.accounting.snapshot import Device, Grant, MemoryBlock, NumaNode, Snapshot
+from nrt_operator.core.accounting.pods import PodName
+from nrt_operator.core.accounting.snapshot import Device, Grant, KubeletConfig, MemoryBlock, NumaNode, Snapshot
 from nrt_operator.core.values.names import CPU, MEMORY
 
 
@@ -54,10 +55,11 @@ class Account:
     covered_uids: Sequence[str] = ()  # The pods whose every grant is subtracted
     known_devices: frozenset[Device] = frozenset()
     device_groups: Mapping[str, Sequence[DeviceGroup]] = field(default_factory=dict)  # By resource
+    in_doubt: Sequence[PodName] = ()  # The pods whose requests count in every zone, since nothing reports their grants
 
     @property
     def exact(self) -> bool:
-        return not self.missing_ledgers
+        return not (self.missing_ledgers or self.in_doubt)
 
 
 def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
@@ -78,9 +80,10 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
         "devices": (bool(devices), ledgers.devices),
     }
     missing = [name for name, (in_use, ledger) in needed.items() if in_use and ledger is None]
-    unlisted = unlisted_holdings(snapshot, managers, holdings) if missing else Counter()
+    in_doubt = [holding.key for holding in holdings if holding.in_doubt]
+    unlisted = unlisted_holdings(snapshot, managers, holdings) if missing or in_doubt else Counter()
 
-    resources, groups = sorted({resource for _, resource in figures}), memory_groups(blocks)
+    resources, groups = sorted({resource for _, resource in figures}), memory_groups(blocks, ledgers.memory)
     zones = [
         Zone(
             node,
@@ -95,11 +98,15 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
         name: [_less_unlisted(group, [unlisted[zone.node.id, name] for zone in zones]) for group in counted]
         for name, counted in group_devices(snapshot, device_resources, known, held_devices).items()
     }
-    live = [(holding.pod, holding.grants) for holding in holdings if holding.pod]
+    live = [
+        (holding.pod, holding.grants)
+        for holding in holdings
+        if holding.pod and holding.uid == holding.pod.uid and not holding.in_doubt
+    ]
     context = managers, device_resources, set(missing)
     covered = caches.map(is_covered, ((pod.uid, (pod, held, *context)) for pod, held in live))
     covered_uids = [pod.uid for (pod, _), whole in zip(live, covered, strict=True) if whole]
-    return Account(zones, managers, holdings, missing, covered_uids, known, device_groups)
+    return Account(zones, managers, holdings, missing, covered_uids, known, device_groups, in_doubt)
 
 
 def _bounded(figures: Figures | None, unlisted: int) -> Figures:
@@ -124,7 +131,7 @@ def _memory(snapshot: Snapshot, managed: bool, blocks: Sequence[MemoryBlock]) ->
     capacity = {(node.id, name): size for node in nodes for name, size in node.memory.items()}
     if managed:
         allocatable = {(id_, name): size for name, size, ids in snapshot.allocatable.memory for id_ in ids}
-        can_drift = snapshot.config is None or snapshot.config.topology_policy in ("best-effort", "restricted")
+        can_drift = _totals_can_drift(snapshot.config, snapshot.node.kubelet_version)
         held = held_memory(blocks, allocatable, snapshot.ledgers.memory, totals_can_drift=can_drift)
     else:
         hugepages = {node.id: sum(node.memory.values()) - node.memory[MEMORY] for node in nodes}
@@ -134,6 +141,18 @@ def _memory(snapshot: Snapshot, managed: bool, blocks: Sequence[MemoryBlock]) ->
         key: Figures(capacity.get(key, 0), allocatable.get(key, 0), allocatable.get(key, 0) - held.get(key, 0))
         for key in capacity.keys() | allocatable.keys()
     }
+
+
+def _totals_can_drift(config: KubeletConfig | None, version: tuple[int, int] | None) -> bool:
+    """Whether a topology hint can put a block on part of a memory group, or across one's edge.
+
+    From 1.32 `restricted` lets that happen only in pod scope, where memory has no say on a pod that fits nowhere.
+    See isAffinityViolatingNUMAAllocations in memorymanager/policy_static.go.
+    """
+    if config is None or config.topology_policy == "best-effort":
+        return True
+    guarded = config.topology_scope == "container" and config.scope_known and (version or (0, 0)) >= (1, 32)
+    return config.topology_policy == "restricted" and not guarded
 
 
 def _devices(snapshot: Snapshot, resources: Iterable[str], held: Set[Device]) -> ByNode:

@@ -7,6 +7,8 @@ from nrt_operator.core.values.errors import KubeletStartingError
 
 
 class Managers(NamedTuple):
+    """Whether the CPU manager and the memory manager pin anything."""
+
     cpu: bool
     memory: bool
 

@@ -1,16 +1,18 @@
 """Splits held memory among NUMA nodes the way the kubelet's memory manager does.
 
 A block on several nodes fills them in ascending order and is released in ascending order too, so
-the split depends on history. Only the state file has it.
+the split depends on history. Only the state file has it. See updateMachineState and releaseMemory in
+memorymanager/policy_static.go.
 """
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 from nrt_operator.core.accounting.snapshot import MemoryBlock, MemoryLedger
 
 Bytes = Mapping[tuple[int, str], int]  # By NUMA node and resource
+_Where = TypeVar("_Where")
 
 
 def held_memory(
@@ -22,13 +24,13 @@ def held_memory(
     """
     live = _totals(blocks)
     if ledger is None:
-        return _upper_bound(live)
+        return _upper_bound(live, allocatable if totals_can_drift else {})
     recorded = _totals(block for pod in ledger.pods.values() for grant in pod.values() for block in grant.memory)
     held = Counter(ledger.reserved)
     # Memory that a container takes over from an init container is in both entries until the next write.
     releasable = _by_resource(held) - _by_resource(recorded & live)
     # What the next admission will purge, in any order. Wide blocks first is the order that frees least.
-    for (nodes, resource), size in sorted((recorded - live).items(), key=lambda each: -len(each[0][0])):
+    for (nodes, resource), size in sorted((recorded - live).items(), key=lambda item: -len(item[0][0])):
         releasable[resource] -= _release(held, nodes, resource, min(size, releasable[resource]))
     # What was granted after the file was read
     for (nodes, resource), size in sorted((live - recorded).items()):
@@ -40,9 +42,21 @@ def held_memory(
     return held
 
 
-def memory_groups(blocks: Iterable[MemoryBlock]) -> Mapping[int, tuple[int, ...]]:
-    """For each node that shares a block with others, all the nodes that it is tied to."""
-    return {node: group for group in _groups({each.nodes for each in blocks if len(each.nodes) > 1}) for node in group}
+def memory_groups(blocks: Iterable[MemoryBlock], ledger: MemoryLedger | None = None) -> Mapping[int, tuple[int, ...]]:
+    """For each node that a block on several nodes touches, the nodes that its memory is given out with.
+
+    The kubelet records them as `cells`: those of the node's latest block, until its last block is released. So a
+    pod that came and went can leave a node in another group than the live blocks suggest, or on its own.
+    """
+    live = {block.nodes for block in blocks}
+    spanning = {nodes for nodes in live if len(nodes) > 1}
+    if ledger is None or ledger.cells is None:
+        return {node: group for group in _groups(spanning) for node in group}
+    recorded = {block.nodes for pod in ledger.pods.values() for grant in pod.values() for block in grant.memory}
+    cells = {**ledger.cells, **{node: nodes for nodes in sorted(live - recorded) for node in nodes}}
+    touched = {node for nodes in spanning for node in nodes}
+    groups = {node: cells.get(node, (node,)) for nodes in live for node in nodes}
+    return {node: group for node, group in groups.items() if len(group) > 1 or node in touched}
 
 
 def split_in_order(size: int, limits: Iterable[int]) -> list[int]:
@@ -62,36 +76,49 @@ def _totals(blocks: Iterable[MemoryBlock]) -> Counter[tuple[tuple[int, ...], str
     return totals
 
 
-def _by_resource(sizes: Mapping[tuple[Any, str], int]) -> Counter[str]:
+def _by_resource(sizes: Mapping[tuple[_Where, str], int]) -> Counter[str]:
     sums: Counter[str] = Counter()
     for (_, resource), size in sizes.items():
         sums[resource] += size
     return sums
 
 
-def _upper_bound(live: Mapping[tuple[tuple[int, ...], str], int]) -> Bytes:
-    """Without the history, any node of a group may be the one that holds it all."""
+def _upper_bound(live: Mapping[tuple[tuple[int, ...], str], int], may_have_drifted: Bytes) -> Bytes:
+    """Without the history, any node of a group may be the one that holds it all.
+
+    Where totals drift, a node can go on holding memory of blocks that are long gone, and nothing bounds that. Only
+    the lowest node can't, because every release of a block that touches it begins there.
+    """
     held: Counter[tuple[int, str]] = Counter()
     for (nodes, resource), size in live.items():
         for node in nodes:
             held[node, resource] += size
-    return held
+    lowest = min((node for node, _ in may_have_drifted), default=None)
+    return {**held, **{key: size for key, size in may_have_drifted.items() if key[0] != lowest}}
 
 
 def _drop_surplus(held: Counter[tuple[int, str]], live: Mapping[tuple[tuple[int, ...], str], int]) -> None:
     """The totals and the entries are written one after the other. In between, a purged block would seem held again."""
-    for group in _groups({nodes for nodes, _ in live} | {(node,) for node, _ in held}):
-        for resource in {resource for _, resource in held}:
-            wanted = sum(size for (nodes, name), size in live.items() if name == resource and nodes[0] in group)
-            _release(held, group, resource, max(0, sum(held[node, resource] for node in group) - wanted))
+    groups = _groups({nodes for nodes, _ in live} | {(node,) for node, _ in held})
+    group_of = {node: group for group in groups for node in group}
+    surplus: Counter[tuple[int, str]] = Counter()  # By a group's lowest node
+    for (node, resource), size in held.items():
+        surplus[group_of[node][0], resource] += size
+    for (nodes, resource), size in live.items():
+        surplus[group_of[nodes[0]][0], resource] -= size
+    for node, resource in sorted(held):
+        key = group_of[node][0], resource
+        surplus[key] -= _release(held, [node], resource, max(0, surplus[key]))
 
 
 def _groups(affinities: Iterable[Collection[int]]) -> set[tuple[int, ...]]:
     """Joins sets of nodes that overlap, which kubelets before 1.32 allowed."""
     group_of: dict[int, tuple[int, ...]] = {}
     for nodes in affinities:
-        group = tuple(sorted({member for node in nodes for member in group_of.get(node, (node,))}))
-        group_of.update(dict.fromkeys(group, group))
+        parts = {part[0]: part for part in (group_of.setdefault(node, (node,)) for node in nodes)}
+        if len(parts) > 1:
+            group = tuple(sorted(member for part in parts.values() for member in part))
+            group_of.update(dict.fromkeys(group, group))
     return set(group_of.values())
 
 

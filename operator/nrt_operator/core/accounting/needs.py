@@ -33,7 +33,12 @@ def ledger_of(resource: str) -> str:
 def is_covered(pod: Pod, grants: Grants, managers: Managers, zoned_devices: Set[str], estimated: Set[str]) -> bool:
     """Whether the pod needs something, and the figures subtract all of it. `estimated` names the missing ledgers."""
     granted = list(_granted(pod, grants, managers, zoned_devices, estimated))
-    return all(granted) and (bool(granted) or grants.get(POD_LEVEL, NOTHING) != NOTHING)
+    if pod.pod_level_resources and any(grant.cpus or grant.memory for grant in grants.values()):
+        # The pod-level managers are on. Memory is granted last: to the pool, or else to each Guaranteed container.
+        pinned = [container.name for container in pod.containers if container.guaranteed and container.kind != "init"]
+        holders = [POD_LEVEL] if POD_LEVEL in grants else pinned
+        granted.append(not managers.memory or all(grants.get(name, NOTHING).memory for name in holders))
+    return bool(granted) and all(granted)
 
 
 def _granted(

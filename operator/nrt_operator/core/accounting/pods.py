@@ -56,6 +56,16 @@ class Pod:
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
+    @property
+    def outdated_mirror(self) -> bool:
+        """A mirror pod that can't speak for its static pod, which may be gone, or back with the same UID."""
+        return self.static and (self.terminating or self.finished)
+
+
+def is_static_uid(uid: str) -> bool:
+    """A static pod's UID is a plain hash of its manifest (kubelet/config/common.go, applyDefaults)."""
+    return "-" not in uid
+
 
 def parse_pod(body: Mapping[str, Any]) -> Pod:
     """From a pod that the API server has validated and defaulted."""

@@ -128,6 +128,23 @@ class Ledgers:
                 joined[uid] = join_grants(joined.get(uid, {}), grants)
         return joined
 
+    @property
+    def readable(self) -> Mapping[str, Ledger]:
+        """By the name of the field."""
+        ledgers = {"cpu": self.cpu, "memory": self.memory, "devices": self.devices}
+        return {kind: ledger for kind, ledger in ledgers.items() if ledger}
+
+    def grown_since(self, earlier: "Ledgers") -> frozenset[str]:
+        """The UIDs that have a container in a state file which they didn't have there before."""
+        before = earlier.readable
+        return frozenset(
+            uid
+            for kind, ledger in self.readable.items()
+            if kind in before and ledger is not before[kind]
+            for uid, grants in ledger.pods.items()
+            if not grants.keys() <= before[kind].pods.get(uid, {}).keys()
+        )
+
 
 @dataclass(frozen=True)
 class Node:
@@ -159,13 +176,13 @@ class Snapshot:
     last_resources: frozenset[str] = frozenset()  # The resources in the object's zones so far
     last_devices: frozenset[Device] = frozenset()  # Those that earlier scans knew
     dra_resources: frozenset[str] = frozenset()  # The extended resources that a DeviceClass serves
-    changing_uids: frozenset[str] = frozenset()  # Pods whose state file entries changed while the kubelet was asked
+    changing_uids: frozenset[str] = frozenset()  # Pods whose state file entries grew while the kubelet was asked
     kubelet_purges: bool = True  # False once it is seen to keep what ended pods held.
 
     @cached_property
     def unknown_uids(self) -> Set[str]:
         """The pods in the state files that the API doesn't know. Only the kubelet can say if they still run."""
-        return self.ledgers.pods.keys() - {pod.uid for pod in self.pods}
+        return self.ledgers.pods.keys() - {pod.uid for pod in self.pods if not pod.outdated_mirror}
 
 
 def join_grants(first: Grants, second: Grants) -> Grants:

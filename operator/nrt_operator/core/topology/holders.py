@@ -9,7 +9,7 @@ from typing import Any
 from nrt_operator.core.accounting.holdings import Holding
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import NOTHING, Grant, Machine
-from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
+from nrt_operator.core.values.cpuset import check_cpu_lists, format_cpu_list, parse_cpu_list
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.names import is_memory
 
@@ -21,6 +21,8 @@ _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 @dataclass(frozen=True)
 class Holder:
+    """One container, and what it holds."""
+
     namespace: str
     pod: str
     container: str  # Empty for what the pod holds as a whole.
@@ -33,6 +35,8 @@ class Holder:
 
 @dataclass(frozen=True)
 class Holders:
+    """The decoded annotation."""
+
     zone_cpus: tuple[frozenset[int], ...]
     reserved_cpus: frozenset[int]
     holders: tuple[Holder, ...]
@@ -67,6 +71,8 @@ def decode_holders(text: str) -> Holders:
         document = json.loads(text)
         if document["v"] != FORMAT:
             raise ParseError(f"the holders annotation has format {quote(document['v'])}; upgrade nrt to read it")
+        entries = [entry for containers in document.get("pods", {}).values() for entry in containers.values()]
+        check_cpu_lists([*document.get("cpus", ()), *(entry.get("c", "") for entry in entries)])
         return Holders(
             zone_cpus=tuple(map(parse_cpu_list, document.get("cpus", ()))),
             reserved_cpus=parse_cpu_list(document.get("reserved", "")),
@@ -82,7 +88,7 @@ def decode_holders(text: str) -> Holders:
 
 
 def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[str, Any]]:
-    requests = {each.name: each.requests for each in holding.pod.containers} if holding.pod else {}
+    requests = {container.name: container.requests for container in holding.pod.containers} if holding.pod else {}
     return "/".join(holding.key), {
         name: _encode_grant(grant, requests.get(name, {}), machine)
         for name, grant in sorted(holding.grants.items())
@@ -101,7 +107,7 @@ def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -
         if sizes != {name: size for name, size in requests.items() if is_memory(name)}:
             entry["s"] = sizes
     for resource, zone, device_id in sorted(
-        (each.resource, str(zone_of[each.node]) if each.node in zone_of else NO_ZONE, each.id) for each in grant.devices
+        (resource, str(zone_of[node]) if node in zone_of else NO_ZONE, id_) for resource, id_, node in grant.devices
     ):
         entry.setdefault("d", {}).setdefault(resource, {}).setdefault(zone, []).append(device_id)
     if grant.claims:

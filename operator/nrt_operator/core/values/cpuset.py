@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from nrt_operator.core.values.errors import ParseError, quote
 
 MAX_IDS = 65536  # Linux supports 8,192 CPUs.
+MAX_IDS_IN_ALL = 500_000  # In one document
 
 _RANGE = re.compile(r"(\d{1,20})(?:-(\d{1,20}))?", re.ASCII)
 _MASK_WORD = re.compile(r"[0-9a-fA-F]{1,8}")
@@ -13,7 +14,7 @@ _MASK_WORD = re.compile(r"[0-9a-fA-F]{1,8}")
 
 def parse_cpu_list(text: str) -> frozenset[int]:
     ids: list[int] = []
-    for part in text.split(",") if text.strip() else ():
+    for part in text.split(",", MAX_IDS) if text.strip() else ():
         match = _RANGE.fullmatch(part.strip())
         if not match or (first := int(match[1])) > (last := int(match[2] or first)):
             raise ParseError(f"{quote(text)} is not a CPU list such as 0-3,8")
@@ -21,6 +22,15 @@ def parse_cpu_list(text: str) -> frozenset[int]:
             raise ParseError(f"the CPU list {quote(text)} goes past the limit of {MAX_IDS} ids")
         ids.extend(range(first, last + 1))
     return frozenset(ids)
+
+
+def check_cpu_lists(texts: Iterable[str]) -> None:
+    """Refuses the lists of one document if together they are too large, before any is expanded."""
+    total = 0
+    for match in _RANGE.finditer(",".join(texts)):
+        total += max(0, int(match[2] or match[1]) - int(match[1])) + 1
+        if total > MAX_IDS_IN_ALL:
+            raise ParseError(f"its CPU lists go past the limit of {MAX_IDS_IN_ALL:,} ids in all")
 
 
 def parse_cpu_mask(text: str) -> frozenset[int]:

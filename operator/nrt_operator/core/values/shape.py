@@ -5,12 +5,22 @@ from typing import Any
 
 from nrt_operator.core.values.errors import ParseError, quote
 
+MAX_JSON_VALUES = 500_000
+MAX_NODE_IDS = 1024  # The most NUMA nodes that Linux can be built for
 
-def decode_json(data: bytes) -> Any:
+
+def decode_json(data: bytes | str) -> Any:
+    """The values are counted first, by their separators, since each byte of `[[],[],...]` would cost 30."""
+    if len(data) > MAX_JSON_VALUES:
+        raw = data.encode(errors="replace") if isinstance(data, str) else data
+        if sum(map(raw.count, b",[{")) > MAX_JSON_VALUES:
+            raise ParseError(f"it has more than the limit of {MAX_JSON_VALUES:,} values")
     try:
         return json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise ParseError(f"not valid JSON: {error}") from error
+    except RecursionError as error:
+        raise ParseError("it is nested too deeply") from error
+    except ValueError as error:
+        raise ParseError(f"not valid JSON, or cut short: {error}") from error
 
 
 def text(value: object) -> str:
@@ -34,6 +44,14 @@ def integer(value: object, lowest: int = 0) -> int:
 def integer_key(key: str, lowest: int = 0) -> int:
     """JSON keys are always strings."""
     return integer(int(key) if len(key) < 20 and key.removeprefix("-").isdecimal() else key, lowest)
+
+
+def node_ids(value: object) -> tuple[int, ...]:
+    """A set of NUMA nodes, in ascending order."""
+    ids = tuple(sorted({integer(id_) for id_ in sequence(value)}))
+    if ids and ids[-1] >= MAX_NODE_IDS:
+        raise _unexpected(f"NUMA node ids below {MAX_NODE_IDS}", value)
+    return ids
 
 
 def sequence(value: object) -> list[Any]:

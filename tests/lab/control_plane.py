@@ -98,6 +98,22 @@ class ControlPlane:
         wait("API server", lambda: self.apiserver.require_running() and self.api.get("/readyz") == "ok", 180)
         wait("default namespace", lambda: self.api.get("/api/v1/namespaces/default"))
 
+    def back_up_etcd(self) -> None:
+        shutil.rmtree(self.dir / "backup", ignore_errors=True)
+        self.etcd.pause()
+        shutil.copytree(self.dir / "etcd", self.dir / "backup")
+        self.etcd.resume()
+
+    def restore_etcd(self) -> None:
+        """Every object is as it was at the backup, and resourceVersions go backwards."""
+        command = self.etcd.process.args
+        self.apiserver.kill()
+        self.etcd.kill()
+        shutil.rmtree(self.dir / "etcd")
+        (self.dir / "backup").rename(self.dir / "etcd")
+        self.etcd.spawn(command)
+        self.start_apiserver()
+
     def start_controllers(self) -> None:
         common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
         self.controller_manager.spawn(

@@ -1,9 +1,12 @@
 """The real kubelet, and what it says about itself."""
 
+import http.client
 import json
 import shutil
 import socket
+import ssl
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
@@ -125,6 +128,23 @@ class Kubelet(Program):
                 linux.unmount(target)
         for folder in (KUBELET_DIR, _DIR):
             shutil.rmtree(folder)
+
+    def add_static_pod(self, pod: dict) -> Path:
+        """The kubelet calls it `<name>-<node>`, and derives its UID from the manifest."""
+        draft = self.static_pods / ".draft"
+        draft.write_text(json.dumps(pod))
+        return draft.rename(self.static_pods / f"{pod['metadata']['name']}.json")
+
+    def ask(self, path: str) -> dict:
+        """An endpoint of its own server, such as `/pods` or `/configz`."""
+        tls = ssl.create_default_context(cafile=KUBELET_DIR / "pki/kubelet.crt")
+        tls.check_hostname = False
+        with closing(http.client.HTTPSConnection("127.0.0.1", 10250, context=tls, timeout=30)) as connection:
+            connection.request("GET", path)
+            return json.load(connection.getresponse())
+
+    def listed(self) -> list[str]:
+        return [pod["name"] for pod in self.pod_resources().get("podResources", [])]
 
     def pod_resources(self) -> dict:
         """The reply to `List`, in protobuf's JSON form."""

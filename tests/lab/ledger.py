@@ -1,7 +1,7 @@
 """What the kubelet has left to grant, read from its own state files. It shares no code with the agent."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import combinations
 
 from .cluster import Cluster
@@ -15,7 +15,8 @@ Figures = dict[str, list[int]]  # By resource, then by zone
 class Ledger:
     """The state files at one moment. They keep pods that have ended until the next admission purges them."""
 
-    def __init__(self, cluster: Cluster, plugins: Iterable[DevicePlugin] = ()) -> None:
+    def __init__(self, cluster: Cluster, plugins: Iterable[DevicePlugin] = (), static: Set[str] | None = None) -> None:
+        """`static` names the containers of the static pods that are there. Without it, their mirror pods tell."""
         pods = cluster.api.items(PODS)
         self.live_pods = [pod for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]
         self._live = {_kubelet_uid(pod["metadata"]) for pod in self.live_pods}
@@ -23,6 +24,11 @@ class Ledger:
         self._cpus = [set(cluster.machine.cpus(zone)) - _cpu_set(PINNING["reservedSystemCPUs"]) for zone in self._zones]
         self._cpu_state = cluster.kubelet.checkpoint("cpu_manager_state")
         self._memory_state = cluster.kubelet.checkpoint("memory_manager_state")
+        if static is not None:
+            entries = [*self._cpu_state.get("entries", {}).items(), *self._memory_state.get("entries", {}).items()]
+            self._live = {uid for uid in self._live if "-" in uid} | {
+                uid for uid, names in entries if static & {*names}
+            }
         self._healthy = {
             each.resource: {name: nodes for name, nodes in each.devices.items() if name not in each.unhealthy}
             for each in plugins
@@ -47,6 +53,18 @@ class Ledger:
         """Live pods' memory that lies in several zones."""
         blocks = (block for each in self._entries(self._memory_state, live=True) for block in each)
         return [block for block in blocks if len(block["numaAffinity"]) > 1]
+
+    def memory_groups(self) -> dict[int, list[int]]:
+        """The `cells` that will outlast a purge, of the zones that are in a group or under a block that spans zones."""
+        used = {
+            zone
+            for blocks in self._entries(self._memory_state, live=True)
+            for b in blocks
+            for zone in b["numaAffinity"]
+        }
+        spanned = {zone for block in self.spanning_blocks() for zone in block["numaAffinity"]}
+        cells = {zone: self._memory_state["machineState"][str(zone)]["cells"] for zone in used}
+        return {zone: group for zone, group in cells.items() if len(group) > 1 or zone in spanned}
 
     def purge_order_matters(self) -> bool:
         """The kubelet purges in random order, and blocks that partly overlap take each other's place."""

@@ -1,23 +1,27 @@
 """A seeded random walk on the real kubelet, which holds the agent's object against the kubelet's ledger."""
 
+import contextlib
+import json
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
 from .cluster import Cluster
-from .kubelet import KUBELET_DIR
-from .ledger import Figures, Ledger
+from .kubelet import KUBELET_DIR, NODE
+from .ledger import Ledger
 from .machine import GI, MI, Machine
-from .pods import PODS, container, create, delete, manifest, settle
+from .pods import PODS, container, create, manifest, settle
 from .random_pods import GPU, NIC, random_pod
 from .services import Agent
-from .topology import PATIENCE, Recorder, Version, quantity
+from .topology import Recorder
 from .waiting import wait
+from .walk_checks import Checks
 
 MACHINE = Machine(nodes=3, cores_per_node=6, memory_per_node=16 * GI, hugepages_per_node={2 * MI: 512, GI: 2})
 
 _NAMES = [f"pod-{letter}" for letter in "abcdefgh"]  # Few, so that they are used again.
+_POLICY = "topologyManagerPolicy"
+_STATIC_NAMES = ["static-a", "static-b"]
 _DEVICES = {
     GPU: {f"gpu-{index}": [index % 2] for index in range(6)},
     NIC: {"nic-0": [0], "nic-1": [1], "nic-2": [2], "nic-3": [2], "nic-shared": [1, 2]},
@@ -27,29 +31,42 @@ _DEVICES = {
 class Walk:
     def __init__(self, cluster: Cluster, agent: Agent, topology: Recorder, seed: int, flags: Sequence[str]) -> None:
         """With `flags` that hide the state files, the object may be lower than the ledger, within bounds."""
-        self._cluster, self._agent, self._topology = cluster, agent, topology
-        self._random, self._flags, self._exact = Random(seed), flags, not flags
+        self._cluster, self._agent = cluster, agent
+        self._random, self._flags = Random(seed), flags
         self._plugins = [cluster.plugin(resource, devices) for resource, devices in _DEVICES.items()]
-        self._aligned = cluster.kubelet.checkpoint("config.yaml")["topologyManagerPolicy"] == "single-numa-node"
-        self._truths: list[Figures] = []  # Each that has held since the last rest
-        self._checked = 0
+        self._static: dict[str, str] = {}  # The static pods that are there, each with its app container's name
+        self._checks = Checks(cluster, agent, topology, self._read_ledger, exact=not flags)
+        # The moves that start a program take seconds, and so are rare.
+        self._weights = {
+            self._change_pods: 350,
+            self._change_static_pods: 50,
+            self._change_health: 60,
+            self._edit_config: 15,
+            self._cut_off_the_api_server: 15,
+            self._restart_agent: 5,
+            self._restart_kubelet: 4,
+            self._restore_etcd: 1,
+        }
 
     def run(self, steps: int) -> None:
+        self._take(self._random.choices(list(self._weights), list(self._weights.values()), k=steps))
+
+    def run_each_move(self) -> None:
+        self._take([self._change_pods, self._change_pods, *self._weights])
+
+    def _take(self, moves: Sequence[Callable[[], None]]) -> None:
         self._agent.start(*self._flags)
-        self._rest()
-        moves = {
-            self._change_pods: 30,
-            self._change_health: 3,
-            self._restart_agent: 2,
-            self._restart_kubelet: 2,
-        }
-        for step in range(steps):
-            print(f"step {step}")
-            self._random.choices(list(moves), list(moves.values()))[0]()
-            ledger = self._rest()
-            if self._random.random() < 0.2:  # Not always, since an admission clears what ended pods left behind.
-                self._ask_the_kubelet(ledger)
-                self._rest()
+        self._checks.rest()
+        for step, move in enumerate(moves):
+            print(f"step {step}: {move.__name__.strip('_')}")
+            move()
+            ledger = self._checks.rest()
+            if self._random.random() < 0.1:  # Not always, since an admission clears what ended pods left behind.
+                self._checks.ask_the_kubelet(ledger, self._random)
+                self._checks.rest()
+
+    def _read_ledger(self) -> Ledger:
+        return Ledger(self._cluster, self._plugins, set(self._static.values()))
 
     # Moves
 
@@ -63,18 +80,25 @@ class Walk:
         elif pod["status"]["phase"] == "Running":
             moves = [self._finish, self._finish, self._delete, self._delete, self._force_delete, self._replace]
         else:
-            moves = [self._delete, self._force_delete, self._replace, self._replace]
+            moves = [self._delete, *[self._force_delete] * 4, *[self._replace] * 4]
         move = self._random.choice(moves)
         self._say(move.__name__.strip("_"), name)
         move(name)
-        self._note_truth()
+        self._checks.note_truth()
 
     def _create(self, name: str) -> None:
         pod = random_pod(self._random, name)
+        starts = self._random.random() < 0.25  # One whose images are missing holds the same, and is there far sooner.
         for each in (*pod["spec"]["initContainers"], *pod["spec"]["containers"]):
+            each["image"] = each["image"] if starts else "missing"
             self._say(" ", *each.values())
         create(self._cluster, pod)
-        status = wait(f"{name} at rest", lambda: _status_at_rest(self._cluster.api.get(f"{PODS}/{name}")), every=0.1)
+        if starts:
+            status = wait(
+                f"{name} at rest", lambda: _status_at_rest(self._cluster.api.get(f"{PODS}/{name}")), every=0.1
+            )
+        else:
+            status = settle(self._cluster, name, "Pending", "Failed")
         self._say(" ", status["phase"], status.get("reason", ""))
 
     def _finish(self, name: str) -> None:
@@ -107,32 +131,108 @@ class Walk:
         plugin.announce()
         self._wait_for_devices()
 
+    def _change_static_pods(self, *, with_api: bool = True) -> None:
+        """Each name has two manifests, so a pod often comes back with the UID that it had."""
+        name, api = self._random.choice(_STATIC_NAMES), self._cluster.api
+        mirror = f"{PODS}/{name}-{NODE}"
+        if with_api and api.exists(mirror):
+            # A finalizer makes the mirror pod outlive its static pod.
+            finalizers = ["example.com/keep"] if self._random.random() < 0.3 else None
+            self._say("finalizers of", name, finalizers)
+            with contextlib.suppress(OSError):  # It may be gone by now, or too far gone to take one.
+                api.patch(mirror, {"metadata": {"finalizers": finalizers}})
+        if name in self._static:
+            self._remove_static_pod(name)
+            return
+        cpus, memory = self._random.choice([(1, "2Gi"), ("300m", "1Gi")])
+        app = container(f"{name}-{cpus}", cpus, memory, image="missing")
+        # Without the state files, only a mirror pod could tell of an init container.
+        first = [] if self._flags else [container("first", 3, "100Mi", image="missing")]
+        self._say("add", name, cpus, memory)
+        self._cluster.kubelet.add_static_pod(manifest(name, app, initContainers=first))
+        self._static[name] = app["name"]
+        self._remove_if_refused(name)
+
+    def _remove_static_pod(self, name: str) -> None:
+        self._say("remove", name)
+        (self._cluster.kubelet.static_pods / f"{name}.json").unlink()
+        del self._static[name]
+        wait(f"{name} gone", lambda: self._static_status(name) is None, every=0.04)
+
+    def _remove_if_refused(self, name: str) -> None:
+        wait(f"a verdict on {name}", lambda: "startTime" in (self._static_status(name) or {}), every=0.04)
+        if self._static_status(name)["phase"] == "Failed":
+            self._remove_static_pod(name)
+
+    def _static_status(self, name: str) -> dict | None:
+        pods = self._cluster.kubelet.ask("/pods")["items"] or ()
+        return next((pod["status"] for pod in pods if pod["metadata"]["name"] == f"{name}-{NODE}"), None)
+
+    def _edit_config(self) -> None:
+        """The kubelet is not restarted, so the policy that it runs stays."""
+        file = self._cluster.kubelet.config_file
+        running = file.read_text()
+        others = {"none", "best-effort", "restricted", "single-numa-node"} - {json.loads(running)[_POLICY]}
+        file.write_text(json.dumps(json.loads(running) | {_POLICY: self._random.choice(sorted(others))}))
+        if self._random.random() < 0.3:
+            self._say("with a new agent")
+            self._agent.kill()
+            self._agent.start(*self._flags, ready=False)
+            self._agent.wait_ready() if self._flags else self._agent.wait_unready("edited after the kubelet started")
+        self._change_pods()
+        self._checks.rest()
+        file.write_text(running)
+
+    def _cut_off_the_api_server(self) -> None:
+        """Neither the kubelet nor the agent gets an answer, while the node goes on changing."""
+        apiserver = self._cluster.control_plane.apiserver
+        apiserver.pause()
+        if self._random.random() < 0.7:
+            self._change_static_pods(with_api=False)
+        else:
+            self._change_health()
+        time.sleep(self._random.choice([0.1, 0.1, 0.1, 2]))
+        apiserver.resume()
+
+    def _restore_etcd(self) -> None:
+        """Pods that were made since the backup are gone, and those that were deleted are back."""
+        self._cluster.control_plane.back_up_etcd()
+        for _ in range(3):
+            self._change_pods()
+        self._restart_kubelet(meanwhile=self._cluster.control_plane.restore_etcd)
+
     def _restart_agent(self) -> None:
-        self._say("without the agent")
         self._random.choice([self._agent.kill, self._agent.stop])()
         self._change_pods()
         self._agent.start(*self._flags)
 
-    def _restart_kubelet(self) -> None:
+    def _restart_kubelet(self, meanwhile: Callable[[], None] | None = None) -> None:
         cluster = self._cluster
-        self._say("restart the kubelet")
         cluster.kubelet.kill()
-        if (pods := cluster.api.items(PODS)) and self._random.random() < 0.3:
-            self._say("  and meanwhile remove", name := self._random.choice(pods)["metadata"]["name"])
+        if meanwhile:
+            meanwhile()
+            self._checks.note_truth()
+        if (names := self._pod_names()) and self._random.random() < 0.3:
+            self._say("meanwhile remove", name := self._random.choice(names))
             self._remove_at_once(name)
         if self._random.random() < 0.3:
-            self._say("  with a new agent")
+            self._say("with a new agent")
             self._agent.kill()
             self._agent.start(*self._flags, ready=False)
         self._start_kubelet()
         for plugin in self._plugins:
             plugin.register()
         # It admits its pods again, oldest first, and may refuse some.
-        create(cluster, manifest("newest", {"name": "app", "image": "app"}))
-        settle(cluster, "newest", "Running")
-        delete(cluster, "newest")
+        create(cluster, manifest("newest", {"name": "app", "image": "missing"}))
+        settle(cluster, "newest", "Pending")
+        self._force_delete("newest")
+        for name in list(self._static):
+            self._remove_if_refused(name)
         self._wait_for_devices()
         self._agent.wait_ready()
+
+    def _pod_names(self) -> list[str]:
+        return [name for pod in self._cluster.api.items(PODS) if (name := pod["metadata"]["name"]) in _NAMES]
 
     def _start_kubelet(self) -> None:
         """A kubelet can refuse its own state files, most often when memory spans zones. Then do as it says."""
@@ -143,8 +243,10 @@ class Walk:
             if "please drain node and remove policy state file" not in kubelet.log[logged:]:
                 raise
             self._say("  it refuses its state files, so drain the node")
-            for pod in self._cluster.api.items(PODS):
-                self._remove_at_once(pod["metadata"]["name"])
+            while self._static:
+                (kubelet.static_pods / f"{self._static.popitem()[0]}.json").unlink()
+            for name in self._pod_names():
+                self._remove_at_once(name)
             for path in KUBELET_DIR.glob("*_manager_state"):
                 path.unlink()
             kubelet.start()
@@ -152,93 +254,18 @@ class Walk:
     def _remove_at_once(self, name: str) -> None:
         self._cluster.api.delete(f"{PODS}/{name}?gracePeriodSeconds=0")
         self._cluster.kubelet.runtime.finish(name)
-        self._note_truth()
+        self._checks.note_truth()
 
     def _wait_until_gone(self, name: str) -> None:
-        def listed() -> list[str]:
-            return [pod["name"] for pod in self._cluster.kubelet.pod_resources().get("podResources", [])]
-
-        wait(f"{name} gone", lambda: not self._cluster.api.exists(f"{PODS}/{name}") and name not in listed(), every=0.1)
+        api, kubelet = self._cluster.api, self._cluster.kubelet
+        wait(f"{name} gone", lambda: not api.exists(f"{PODS}/{name}") and name not in kubelet.listed(), every=0.05)
 
     def _wait_for_devices(self) -> None:
         def offered() -> set[str]:
             return {id_ for each in self._cluster.kubelet.allocatable().get("devices", []) for id_ in each["deviceIds"]}
 
         healthy = {name for plugin in self._plugins for name in plugin.devices.keys() - plugin.unhealthy}
-        wait("the kubelet to hear of the devices", lambda: offered() == healthy, every=0.1)
-
-    # Checks
-
-    def _note_truth(self) -> Ledger:
-        ledger = Ledger(self._cluster, self._plugins)
-        self._truths.append(ledger.available())
-        return ledger
-
-    def _rest(self) -> Ledger:
-        """The object must come to match the ledger, and must not have passed through anything higher."""
-        deadline, matches = time.monotonic() + PATIENCE, 0
-        while matches < 2:
-            time.sleep(0.1)
-            self._agent.require_running()
-            ledger = self._note_truth()
-            wrong = self._differences(self._topology.latest, ledger) if self._topology.versions else ["no object"]
-            matches = 0 if wrong else matches + 1
-            assert not wrong or time.monotonic() < deadline, "\n".join(wrong) + self._state_files()
-        since, self._checked = self._checked, self._topology.mark()
-        for resource in self._truths[-1]:
-            highest = [max(each) for each in zip(*(truth[resource] for truth in self._truths), strict=True)]
-            self._topology.never_above(resource, highest, since)
-        del self._truths[:-1]
-        return ledger
-
-    def _differences(self, version: Version, ledger: Ledger) -> list[str]:
-        grouped = {zone for block in ledger.spanning_blocks() for zone in block["numaAffinity"]}
-        pairs = {"accounting": (version.attribute("accounting"), "exact" if self._exact else "estimated")}
-        pairs |= {name: (version.per_zone(name, "allocatable"), each) for name, each in ledger.allocatable().items()}
-        if self._exact:
-            pairs["grouped"] = (
-                {zone for zone in range(MACHINE.nodes) if version.attribute("memoryGroup", zone)},
-                grouped,
-            )
-        wrong = [f"{what}: {found}, and right is {right}" for what, (found, right) in pairs.items() if found != right]
-        margins = Counter() if self._exact else _unknowable(ledger)
-        for resource, free in ledger.available().items():
-            found = version.per_zone(resource)
-            if not all(right - margins[resource] <= each <= right for each, right in zip(found, free, strict=True)):
-                wrong.append(f"{resource} available: {found}, and right is {free} less up to {margins[resource]}")
-        return wrong
-
-    def _ask_the_kubelet(self, ledger: Ledger) -> None:
-        """Checks the object, and this reading of the ledger, against admission itself."""
-        version = self._topology.latest
-        assert self._grants({"name": "probe", "image": "missing"})
-        purged = Ledger(self._cluster).written_as_free()
-        if not ledger.purge_order_matters():
-            assert purged.items() <= ledger.available().items(), f"{purged} after a purge, {ledger.available()} before"
-        if not self._aligned:
-            return
-        resource = self._random.choice(["cpu", "cpu", *ledger.available()])
-        # Every pinned container needs some memory in its zone.
-        offers = zip(version.per_zone(resource), version.per_zone("memory"), strict=True)
-        most = max((amount for amount, memory in offers if memory >= MI), default=0)
-        unit = {"memory": MI, "hugepages-2Mi": 2 * MI, "hugepages-1Gi": GI}.get(resource, 1)
-        self._say("probe for", most, resource)
-        if most:
-            assert self._grants(_probe(resource, most)), f"the kubelet refused {most} {resource}"
-        if self._exact:
-            assert not self._grants(_probe(resource, most + unit)), f"the kubelet has more than {most} {resource}"
-
-    def _grants(self, probe: dict) -> bool:
-        """Whether the resource managers accept it. The node-wide totals, which say `OutOf...`, come after them."""
-        create(self._cluster, manifest("probe", probe))
-        status = settle(self._cluster, "probe", "Pending", "Failed")
-        self._force_delete("probe")
-        return status["phase"] == "Pending" or status["reason"].startswith("OutOf")
-
-    def _state_files(self) -> str:
-        pods = {pod["metadata"]["uid"]: pod["metadata"]["name"] for pod in Ledger(self._cluster).live_pods}
-        files = [*KUBELET_DIR.glob("*_state"), *KUBELET_DIR.glob("device-plugins/*_checkpoint")]
-        return "\n".join(["", str(pods), *(path.read_text() for path in files)])
+        wait("the kubelet to hear of the devices", lambda: offered() == healthy, every=0.04)
 
     def _say(self, *words: object) -> None:
         """pytest shows these with a failure."""
@@ -253,20 +280,3 @@ def _status_at_rest(pod: dict) -> dict | None:
         state.get("waiting", {}).get("reason") in ("ErrImagePull", "ImagePullBackOff") for state in states.values()
     )
     return status if stuck or status["phase"] != "Pending" else None
-
-
-def _unknowable(ledger: Ledger) -> Counter[str]:
-    """How far an estimate may fall short: by what init containers asked for, and by memory that spans zones."""
-    margins: Counter[str] = Counter()
-    for block in ledger.spanning_blocks():
-        margins[block["type"]] += block["size"]
-    for pod in ledger.live_pods:
-        for each in pod["spec"].get("initContainers", []):
-            limits = {} if each.get("restartPolicy") else each["resources"]["limits"]
-            margins.update({name: quantity(amount) for name, amount in limits.items() if not amount.endswith("m")})
-    return margins
-
-
-def _probe(resource: str, amount: int) -> dict:
-    """Its image can't be pulled, so it is admitted and never starts."""
-    return container("probe", "10m", "1Mi", {resource: amount}, image="missing")

@@ -10,7 +10,6 @@ from lab.walk import MACHINE, Walk
 STEPS = int(os.environ.get("WALK_STEPS", "14"))
 SEEDS = [int(seed) for seed in os.environ.get("WALK_SEEDS", "0 1 2 3").split()]
 # A seed picks one of these: the topology policy, its scope, and whether the agent gets the state files.
-# Estimates are left out where memory totals can drift, which only the state file shows: see test_walk_findings.py.
 SETUPS = [
     ("single-numa-node", "container", "exact"),
     ("restricted", "pod", "exact"),
@@ -22,6 +21,8 @@ SETUPS = [
     ("single-numa-node", "container", "estimated"),
     ("restricted", "container", "exact"),
     ("best-effort", "pod", "exact"),
+    ("best-effort", "pod", "estimated"),
+    ("restricted", "container", "estimated"),
 ]
 
 
@@ -36,3 +37,8 @@ def _case(seed):
 @pytest.mark.parametrize(("seed", "accounting"), [_case(seed) for seed in SEEDS])
 def test_the_object_follows_the_kubelets_ledger(cluster, agent, topology, seed, accounting):
     Walk(cluster, agent, topology, seed, SOCKET_ONLY if accounting == "estimated" else ()).run(STEPS)
+
+
+@pytest.mark.cluster(machine=MACHINE)
+def test_it_does_so_through_each_of_the_rare_moves(cluster, agent, topology):
+    Walk(cluster, agent, topology, 0, ()).run_each_move()

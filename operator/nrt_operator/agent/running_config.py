@@ -34,7 +34,7 @@ async def find_config(settings: AgentSettings, login: Login, node: Node, kubelet
     url = uri or (node.kubelet_url and f"{node.kubelet_url}/configz")
     if url and url.startswith("https://"):
         try:
-            tls = unverified_tls() if settings.kubelet_insecure_tls else login.tls
+            tls = unverified_tls() if settings.kubelet_insecure_tls else login.current_tls()
             token_file = settings.api_auth_token_file
             return ConfigReading(
                 await read_configz(url, tls, bearer_token(token_file) if token_file else login.authorization())

@@ -7,17 +7,15 @@ from typing import Any, NamedTuple
 from nrt_operator.core.accounting.figures import Account, Figures, Zone, account
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig, Machine, Snapshot
-from nrt_operator.core.topology import schema
 from nrt_operator.core.topology.coverage import encode_coverage
 from nrt_operator.core.topology.devices import encode_devices
 from nrt_operator.core.topology.fingerprint import fingerprint, hashed_pods
 from nrt_operator.core.topology.holders import encode_holders
 from nrt_operator.core.topology.placement import encode_placement, locate_containers
 from nrt_operator.core.topology.schema import Attribute, Metadata, ResourceInfo, ZoneInfo
+from nrt_operator.core.topology.schema import Document as Document
 from nrt_operator.core.values import names
 from nrt_operator.core.values.quantity import format_bytes
-
-Document = Any  # Until every user imports `schema.Document`
 
 LEGACY_POLICIES = {"best-effort": "BestEffort", "restricted": "Restricted", SINGLE_NUMA_NODE: "SingleNUMANode"}
 
@@ -39,7 +37,7 @@ class Options:
 class Report(NamedTuple):
     """The object, and the account that it was made from."""
 
-    document: schema.Document
+    document: Document
     account: Account
 
 
@@ -57,7 +55,7 @@ def describe(snapshot: Snapshot, options: Options, caches: PodCaches | None = No
             containers = locate_containers(pods, result.holdings, machine, resources, caches)
             attributes[names.PLACEMENT_METADATA], vectors = encode_placement(containers, len(machine.nodes))
 
-    document: schema.Document = {
+    document: Document = {
         "apiVersion": names.API_VERSION,
         "kind": names.KIND,
         "metadata": _metadata(snapshot, result, options, caches),
@@ -100,7 +98,7 @@ def published_config(document: Mapping[str, Any] | None) -> KubeletConfig | None
     )
 
 
-def published_resources(document: schema.Document | None) -> frozenset[str]:
+def published_resources(document: Document | None) -> frozenset[str]:
     """The resources that our own last object lists. Another updater's may list devices that have no zone."""
     if not document or (document["metadata"].get("labels") or {}).get(names.MANAGED_BY_LABEL) != names.MANAGED_BY:
         return frozenset()

@@ -1,7 +1,5 @@
 """Which parts of an object are the agent's, and how to take them from another writer."""
 
-from typing import Any
-
 from nrt_operator.core.topology.schema import Document, OwnedPart
 from nrt_operator.core.values import names
 
@@ -33,7 +31,7 @@ def owned_part(document: Document) -> OwnedPart:
     }
 
 
-def takeover_patch(current: Document, desired: Document) -> Any:
+def takeover_patch(current: Document, desired: Document) -> OwnedPart | None:
     """A merge patch, if the object has something to remove. An apply removes only what its own manager set."""
     have, want = owned_part(current), owned_part(desired)
     have_meta, want_meta = have["metadata"], want["metadata"]

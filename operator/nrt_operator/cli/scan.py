@@ -11,15 +11,13 @@ import yaml
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.cli.live_scan import AGENT_ONLY, scan_this_node
 from nrt_operator.cli.setting_flags import SettingsCommand
-from nrt_operator.core.accounting.capture import decode_capture
 from nrt_operator.core.accounting.snapshot import Node, Snapshot
 from nrt_operator.core.topology.document import Document, describe, describe_hardware, published_attributes
-from nrt_operator.core.values.errors import ParseError
-from nrt_operator.sources.files import MIB, read_mapping
+from nrt_operator.sources.capture_file import MAX_CAPTURE_BYTES as MAX_CAPTURE_BYTES
+from nrt_operator.sources.capture_file import read_capture
 from nrt_operator.sources.sysfs import read_machine
 
 SAMPLE = Path(__file__).parent / "sample-capture.json"
-MAX_CAPTURE_BYTES = 64 * MIB
 
 
 @click.command("scan", cls=SettingsCommand, settings=AgentSettings, hide=AGENT_ONLY)
@@ -35,22 +33,14 @@ def command(settings: AgentSettings, output: str, capture: Path | None, sample: 
         node = Node(settings.node_name or platform.node())
         document = describe_hardware(Snapshot(node, read_machine(settings.sysfs_root))).document
     else:
-        snapshot = _replay(capture or SAMPLE) if capture or sample else scan_this_node(settings)
+        snapshot = read_capture(capture or SAMPLE) if capture or sample else scan_this_node(settings)
         document = describe(snapshot, settings.options(snapshot.node.name)).document
     if output == "json":
         click.echo(json.dumps(document, indent=2))
     elif output == "yaml":
-        click.echo(yaml.safe_dump(document, sort_keys=False), nl=False)
+        click.echo(yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False), nl=False)
     else:
         click.echo(_table(document))
-
-
-def _replay(path: Path) -> Snapshot:
-    content = read_mapping(path, MAX_CAPTURE_BYTES)
-    try:
-        return decode_capture(content)
-    except ParseError as error:
-        raise ParseError(f"{path}: {error}") from error
 
 
 def _table(document: Document) -> str:

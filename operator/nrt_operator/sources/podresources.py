@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from nrt_operator.core.values.quantity import format_bytes
 from nrt_operator.sources import podresources_pb2 as wire
 
 MAX_REPLY_BYTES = 64 * 2**20
+MAX_REPLY_ITEMS = 200_000  # Pods, containers, CPUs, blocks, devices and claims
 TIMEOUT = 3.0
 
 _SERVICE = "/v1.PodResourcesLister"
@@ -27,6 +29,8 @@ _CHANNEL_OPTIONS = [
 
 
 class Answers(NamedTuple):
+    """The replies to List and to GetAllocatableResources."""
+
     listed: tuple[ListedPod, ...]
     allocatable: Grant
 
@@ -63,10 +67,26 @@ def _ask(channel: grpc.Channel) -> Answers:
         return stub(b"", timeout=TIMEOUT)
 
     # In this order, a listed pod proves that the managers had started before they gave their totals.
-    pods = wire.ListReply.FromString(call("List")).pods
-    totals = wire.AllocatableReply.FromString(call("GetAllocatableResources"))
+    replies = call("List"), call("GetAllocatableResources")
+    pods, totals = wire.ListReply.FromString(replies[0]).pods, wire.AllocatableReply.FromString(replies[1])
+    # An item takes a byte at least, so those of ordinary replies needn't be counted.
+    if sum(map(len, replies)) > MAX_REPLY_ITEMS and any(n > MAX_REPLY_ITEMS for n in accumulate(_sizes(pods, totals))):
+        raise KubeletError(f"the kubelet's replies have more than the limit of {MAX_REPLY_ITEMS:,} items")
     allocatable = Grant(frozenset(totals.cpu_ids), _memory(totals.memory), _devices(totals.devices))
     return Answers(tuple(map(_pod, pods)), allocatable)
+
+
+def _sizes(pods: Iterable[wire.Pod], totals: wire.AllocatableReply) -> Iterator[int]:
+    def granted(part: wire.Container | wire.AllocatableReply) -> Iterator[int]:
+        yield 1 + len(part.cpu_ids) + len(part.memory)
+        yield from (max(1, len(group.device_ids)) * max(1, len(group.topology.nodes)) for group in part.devices)
+
+    yield from granted(totals)
+    for pod in pods:
+        yield 1 + len(pod.cpu_ids) + len(pod.memory)
+        for container in pod.containers:
+            yield from granted(container)
+            yield from (max(1, len(claim.devices)) for claim in container.claims)
 
 
 def _explain(error: grpc.RpcError, socket: Path) -> str:
@@ -86,8 +106,13 @@ def _explain(error: grpc.RpcError, socket: Path) -> str:
 
 def _pod(pod: wire.Pod) -> ListedPod:
     grants = {
-        each.name: Grant(frozenset(each.cpu_ids), _memory(each.memory), _devices(each.devices), _claims(each.claims))
-        for each in pod.containers
+        container.name: Grant(
+            frozenset(container.cpu_ids),
+            _memory(container.memory),
+            _devices(container.devices),
+            _claims(container.claims),
+        )
+        for container in pod.containers
     }
     if pod.cpu_ids or pod.memory:
         grants[POD_LEVEL] = Grant(frozenset(pod.cpu_ids), _memory(pod.memory))
@@ -107,7 +132,7 @@ def _devices(groups: Iterable[wire.Devices]) -> frozenset[Device]:
     return frozenset(
         Device(group.resource_name, device_id, node)
         for group in groups
-        for node in tuple(each.id for each in group.topology.nodes) or (None,)
+        for node in tuple(numa.id for numa in group.topology.nodes) or (None,)
         for device_id in group.device_ids
     )
 

@@ -103,7 +103,7 @@ def _memory(meminfo: Path, hugepages: Path) -> dict[str, int]:
 def _distances(id_: int, text: str, nodes: Iterable[int], online_nodes: Sequence[int]) -> dict[int, int]:
     """The file has one figure for each online node, by position and not by id."""
     figures, ids = _numbers(text), list(nodes)
-    columns = next((each for each in (ids, online_nodes) if len(each) == len(figures)), ())
+    columns = next((order for order in (ids, online_nodes) if len(order) == len(figures)), ())
     known = dict(zip(columns, figures, strict=False))
     return {other: known.get(other, LOCAL_DISTANCE if other == id_ else REMOTE_DISTANCE) for other in ids}
 

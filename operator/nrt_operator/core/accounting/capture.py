@@ -4,9 +4,10 @@ A snapshot has no field for a pod's environment, labels, annotations or images, 
 leak them. Captures outlive releases: a new key is optional, and any other change needs a new FORMAT.
 """
 
-from collections.abc import Mapping
-from typing import Any, cast, get_args
+from collections.abc import Iterator, Mapping
+from typing import cast, get_args
 
+from nrt_operator.core.accounting import capture_schema as schema
 from nrt_operator.core.accounting.pods import Container, ContainerKind, Pod
 from nrt_operator.core.accounting.snapshot import (
     Device,
@@ -23,7 +24,7 @@ from nrt_operator.core.accounting.snapshot import (
     NumaNode,
     Snapshot,
 )
-from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
+from nrt_operator.core.values.cpuset import check_cpu_lists, format_cpu_list, parse_cpu_list
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.names import MEMORY
 from nrt_operator.core.values.shape import fields, flag, integer, integer_key, mapping, node_ids, sequence, text
@@ -31,17 +32,19 @@ from nrt_operator.core.values.shape import fields, flag, integer, integer_key, m
 KIND = "nrt-operator/capture"
 FORMAT = 1
 
-Json = dict[str, Any]
+MAX_ZONES = MAX_RESOURCES = 128  # The object grows with their product.
+
+Json = Mapping[str, object]
 
 
-def encode_capture(snapshot: Snapshot) -> Json:
+def encode_capture(snapshot: Snapshot) -> schema.Capture:
     node, ledgers = snapshot.node, snapshot.ledgers
     return {
         "kind": KIND,
         "format": FORMAT,
         "node": _encode_node(node),
         "machine": _encode_machine(snapshot.machine),
-        "kubeletConfig": snapshot.config and _encode_config(snapshot.config),
+        "kubeletConfig": _encode_config(snapshot.config) if snapshot.config else None,
         "kubeletJustStarted": snapshot.kubelet_just_started,
         "allocatable": _encode_grant(snapshot.allocatable),
         "listed": [
@@ -72,7 +75,8 @@ def decode_capture(document: object) -> Snapshot:
     )
     listed, state, pods, last_resources = fields(document, "listed", "state", "pods", "lastResources")
     cpu, memory, devices = fields(state, "cpu", "memory", "devices")
-    return Snapshot(
+    check_cpu_lists(_cpu_lists(document))
+    snapshot = Snapshot(
         node=_decode_node(node),
         machine=_decode_machine(machine),
         config=None if config is None else _decode_config(config),
@@ -91,20 +95,47 @@ def decode_capture(document: object) -> Snapshot:
         changing_uids=_names(document.get("changingUids")),
         kubelet_purges=flag(document.get("kubeletPurges", True)),
     )
+    if len(_resources(snapshot)) > MAX_RESOURCES:
+        raise ParseError(f"it has more than the limit of {MAX_RESOURCES} resources")
+    return snapshot
+
+
+def _cpu_lists(document: object) -> Iterator[str]:
+    unseen = [document]
+    while unseen:
+        value = unseen.pop()
+        if isinstance(value, dict):
+            unseen += value.values()
+            if isinstance(cpus := value.get("cpus"), str):
+                yield cpus
+        elif isinstance(value, list):
+            unseen += value
+
+
+def _resources(snapshot: Snapshot) -> set[str]:
+    """Those that the zones could come to list."""
+    pods = [*(pod.grants for pod in snapshot.listed), *snapshot.ledgers.pods.values()]
+    grants = [snapshot.allocatable, *(grant for pod in pods for grant in pod.values())]
+    return {
+        *snapshot.last_resources,
+        *(name for node in snapshot.machine.nodes for name in node.memory),
+        *(block.resource for grant in grants for block in grant.memory),
+        *(device.resource for grant in grants for device in grant.devices if device.node is not None),
+    }
 
 
 def _names(value: object) -> frozenset[str]:
     return frozenset(map(text, sequence(value)))
 
 
-def _encode_node(node: Node) -> Json:
+def _encode_node(node: Node) -> schema.NodeJson:
     return {
         "name": node.name,
         "uid": node.uid,
         "resources": sorted(node.resources),
         "deviceCapacity": dict(node.device_capacity),
         "exhaustedDevices": sorted(node.exhausted_devices),
-        "kubeletVersion": node.kubelet_version and list(node.kubelet_version),
+        "kubeletVersion": list(node.kubelet_version) if node.kubelet_version else None,
     }
 
 
@@ -125,8 +156,8 @@ def _amounts(value: object) -> Mapping[str, int]:
     return {text(name): integer(amount) for name, amount in mapping(value).items()}
 
 
-def _encode_machine(machine: Machine) -> Json:
-    nodes = [
+def _encode_machine(machine: Machine) -> schema.MachineJson:
+    nodes: list[schema.NumaNodeJson] = [
         {
             "id": node.id,
             "cpus": format_cpu_list(node.cpus),
@@ -141,18 +172,20 @@ def _encode_machine(machine: Machine) -> Json:
 
 def _decode_machine(value: object) -> Machine:
     threads, entries = fields(value, "threadsPerCore", "nodes")
+    if len(sequence(entries)) > MAX_ZONES:
+        raise ParseError(f"it has more than the limit of {MAX_ZONES} NUMA nodes")
     nodes = {}
     for entry in sequence(entries):
         id_, cpus, memory, distances = fields(entry, "id", "cpus", "memory", "distances")
         costs = {integer_key(other): integer(distance) for other, distance in mapping(distances).items()}
         socket = None if entry.get("socket") is None else integer(entry["socket"])
         nodes[integer(id_)] = NumaNode(id_, parse_cpu_list(text(cpus)), _amounts(memory), costs, socket)
-    if not nodes or any(MEMORY not in each.memory or each.distances.keys() - nodes for each in nodes.values()):
+    if not nodes or any(MEMORY not in node.memory or node.distances.keys() - nodes for node in nodes.values()):
         raise ParseError("the machine needs NUMA nodes, each with its memory and with distances only to each other")
     return Machine(tuple(nodes[id_] for id_ in sorted(nodes)), integer(threads, 1))
 
 
-def _encode_config(config: KubeletConfig) -> Json:
+def _encode_config(config: KubeletConfig) -> schema.ConfigJson:
     return {
         "policy": config.topology_policy,
         "scope": config.topology_scope,
@@ -186,22 +219,24 @@ def _options(value: object) -> Mapping[str, str]:
     return {text(name): text(option) for name, option in mapping(value).items()}
 
 
-def _encode_grant(grant: Grant) -> Json:
-    parts = {
-        "cpus": format_cpu_list(grant.cpus),
-        "memory": [{"resource": each.resource, "size": each.size, "nodes": list(each.nodes)} for each in grant.memory],
-        "devices": [
-            {"resource": each.resource, "id": each.id, "node": each.node} for each in sorted(grant.devices, key=str)
-        ],
-        "claims": list(grant.claims),
-    }
-    return {name: part for name, part in parts.items() if part}
+def _encode_grant(grant: Grant) -> schema.GrantJson:
+    encoded: schema.GrantJson = {}
+    if grant.cpus:
+        encoded["cpus"] = format_cpu_list(grant.cpus)
+    if grant.memory:
+        encoded["memory"] = [{"resource": name, "size": size, "nodes": list(ids)} for name, size, ids in grant.memory]
+    if grant.devices:
+        devices = sorted(grant.devices, key=str)
+        encoded["devices"] = [{"resource": name, "id": id_, "node": node} for name, id_, node in devices]
+    if grant.claims:
+        encoded["claims"] = list(grant.claims)
+    return encoded
 
 
 def _decode_grant(value: object) -> Grant:
     parts = mapping(value)
-    blocks = (fields(each, "resource", "size", "nodes") for each in sequence(parts.get("memory")))
-    devices = (fields(each, "resource", "id", "node") for each in sequence(parts.get("devices")))
+    blocks = (fields(block, "resource", "size", "nodes") for block in sequence(parts.get("memory")))
+    devices = (fields(device, "resource", "id", "node") for device in sequence(parts.get("devices")))
     return Grant(
         parse_cpu_list(text(parts.get("cpus", ""))),
         tuple(MemoryBlock(text(name), integer(size), node_ids(ids)) for name, size, ids in blocks),
@@ -213,7 +248,7 @@ def _decode_grant(value: object) -> Grant:
     )
 
 
-def _encode_grants(grants: Grants) -> Json:
+def _encode_grants(grants: Grants) -> dict[str, schema.GrantJson]:
     return {name: _encode_grant(grant) for name, grant in grants.items()}
 
 
@@ -226,13 +261,18 @@ def _decode_listed(value: object) -> ListedPod:
     return ListedPod((text(namespace), text(name)), _decode_grants(containers))
 
 
-def _encode_ledger(ledger: Ledger | None) -> Json | None:
+def _encode_ledger(ledger: Ledger | None) -> schema.LedgerJson | None:
     if ledger is None:
         return None
-    encoded: Json = {"enabled": ledger.enabled, "pods": {uid: _encode_grants(pod) for uid, pod in ledger.pods.items()}}
+    encoded: schema.LedgerJson = {
+        "enabled": ledger.enabled,
+        "pods": {uid: _encode_grants(pod) for uid, pod in ledger.pods.items()},
+    }
     if isinstance(ledger, MemoryLedger):
-        reserved = [{"node": node, "resource": name, "size": size} for (node, name), size in ledger.reserved.items()]
-        encoded |= {"reserved": reserved, "balanced": ledger.balanced}
+        encoded["reserved"] = [
+            {"node": node, "resource": name, "size": size} for (node, name), size in ledger.reserved.items()
+        ]
+        encoded["balanced"] = ledger.balanced
         if ledger.cells is not None:
             encoded["cells"] = {str(node): list(group) for node, group in ledger.cells.items()}
     return encoded
@@ -245,14 +285,14 @@ def _decode_ledger(value: object) -> Ledger:
 
 def _decode_memory_ledger(value: object) -> MemoryLedger:
     ledger, (entries, balanced) = _decode_ledger(value), fields(value, "reserved", "balanced")
-    rows = (fields(each, "node", "resource", "size") for each in sequence(entries))
+    rows = (fields(row, "node", "resource", "size") for row in sequence(entries))
     reserved = {(integer(node), text(name)): integer(size) for node, name, size in rows}
     groups = mapping(value).get("cells")
     cells = None if groups is None else {integer_key(node): node_ids(ids) for node, ids in mapping(groups).items()}
     return MemoryLedger(ledger.enabled, ledger.pods, reserved, flag(balanced), cells)
 
 
-def _encode_pod(pod: Pod) -> Json:
+def _encode_pod(pod: Pod) -> schema.PodJson:
     return {
         "namespace": pod.namespace,
         "name": pod.name,
@@ -265,8 +305,13 @@ def _encode_pod(pod: Pod) -> Json:
         "static": pod.static,
         "terminating": pod.terminating,
         "containers": [
-            {"name": each.name, "kind": each.kind, "requests": dict(each.requests), "guaranteed": each.guaranteed}
-            for each in pod.containers
+            {
+                "name": container.name,
+                "kind": container.kind,
+                "requests": dict(container.requests),
+                "guaranteed": container.guaranteed,
+            }
+            for container in pod.containers
         ],
     }
 

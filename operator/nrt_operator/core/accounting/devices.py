@@ -19,7 +19,29 @@ class DeviceGroup(NamedTuple):
     free: int
 
 
-def listed_resources(snapshot: Snapshot, held: Set[Device]) -> set[str]:
+class DeviceCounts(NamedTuple):
+    """The devices of the resources that the zones list. Each set includes the next."""
+
+    known: frozenset[Device]  # With the unhealthy ones that earlier scans saw
+    present: frozenset[Device]  # With the unhealthy ones that are held
+    healthy: frozenset[Device]
+    free: frozenset[Device]
+    groups: Mapping[str, list[DeviceGroup]]  # For each of those resources
+
+
+def count_devices(snapshot: Snapshot, granted: Set[Device]) -> DeviceCounts:
+    resources = _listed_resources(snapshot, granted)
+    # Plugins without topology, such as KubeVirt's, offer thousands of devices. They need no counting.
+    healthy = frozenset(device for device in snapshot.allocatable.devices if device.resource in resources)
+    held = {device for device in granted if device.resource in resources}
+    present = healthy | _unhealthy(held, healthy)
+    held_ids = _ids(held)
+    free = frozenset(device for device in healthy if (device.resource, device.id) not in held_ids)
+    known = _with_remembered(snapshot, present, resources)
+    return DeviceCounts(known, present, healthy, free, _groups(snapshot, resources, known, _ids(healthy), _ids(free)))
+
+
+def _listed_resources(snapshot: Snapshot, held: Set[Device]) -> set[str]:
     """The device resources that the zones list.
 
     The scheduler doesn't check a resource that no zone lists. That is right for devices without topology and for
@@ -33,26 +55,20 @@ def listed_resources(snapshot: Snapshot, held: Set[Device]) -> set[str]:
     return (zoned | away) - moved_to_dra
 
 
-def present_devices(snapshot: Snapshot, held: Set[Device]) -> frozenset[Device]:
-    """The healthy devices, and the unhealthy ones that are held."""
-    healthy = snapshot.allocatable.devices
-    return healthy | _unhealthy(held, healthy)
-
-
-def known_devices(snapshot: Snapshot, held: Set[Device]) -> frozenset[Device]:
-    """Those, and the devices of earlier scans that must have turned unhealthy, since the Node still counts them.
+def _with_remembered(snapshot: Snapshot, present: frozenset[Device], resources: Set[str]) -> frozenset[Device]:
+    """A device of an earlier scan that is missing now has turned unhealthy, if the Node still counts it.
 
     If the Node counts fewer, some were removed. Nothing tells which, so all of that resource are forgotten.
     """
-    present = present_devices(snapshot, held)
-    missing = _unhealthy(snapshot.last_devices, present)
-    totals = Counter(resource for resource, _ in device_ids((*present, *missing)))
-    capacity = snapshot.node.device_capacity
+    missing = {device for device in _unhealthy(snapshot.last_devices, present) if device.resource in resources}
+    if not missing:
+        return present
+    totals, capacity = Counter(resource for resource, _ in _ids(present | missing)), snapshot.node.device_capacity
     return present | {device for device in missing if totals[device.resource] <= capacity.get(device.resource, 0)}
 
 
-def group_devices(
-    snapshot: Snapshot, resources: Iterable[str], known: Set[Device], held: Set[Device]
+def _groups(
+    snapshot: Snapshot, resources: Set[str], known: Set[Device], healthy: Set[DeviceId], free: Set[DeviceId]
 ) -> Mapping[str, list[DeviceGroup]]:
     """Topology hints count unhealthy devices too (devicemanager/topology_hints.go, generateDeviceTopologyHints)."""
     zone_of = snapshot.machine.zone_of_node
@@ -61,11 +77,7 @@ def group_devices(
         zones[resource, id_] += [zone_of[node]] if node in zone_of else []
     members: dict[str, dict[tuple[int, ...], set[DeviceId]]] = {name: defaultdict(set) for name in resources}
     for device, indexes in zones.items():
-        if device[0] in members:
-            members[device[0]][tuple(sorted(indexes))].add(device)
-
-    healthy = device_ids(snapshot.allocatable.devices)
-    free = healthy - device_ids(held)
+        members[device[0]][tuple(sorted(indexes))].add(device)
     groups = {}
     for resource, by_zones in members.items():
         seen = [DeviceGroup(at, len(ids), len(ids & healthy), len(ids & free)) for at, ids in sorted(by_zones.items())]
@@ -74,11 +86,11 @@ def group_devices(
     return groups
 
 
-def device_ids(devices: Iterable[Device]) -> set[DeviceId]:
+def _ids(devices: Iterable[Device]) -> set[DeviceId]:
     return {(device.resource, device.id) for device in devices}
 
 
 def _unhealthy(devices: Set[Device], healthy: Set[Device]) -> set[Device]:
     others = devices - healthy
-    healthy_ids = device_ids(healthy) if others else set()
+    healthy_ids = _ids(healthy) if others else set()
     return {device for device in others if (device.resource, device.id) not in healthy_ids}

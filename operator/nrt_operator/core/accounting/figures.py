@@ -1,17 +1,15 @@
 """Turns a snapshot into each zone's capacity, allocatable and available."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.devices import (
+    DeviceCounts,
     DeviceGroup,
-    device_ids,
-    group_devices,
-    known_devices,
-    listed_resources,
-    present_devices,
+    count_devices,
 )
 from nrt_operator.core.accounting.estimate import unlisted_holdings
 from nrt_operator.core.accounting.holdings import Holding, find_holdings
@@ -64,22 +62,17 @@ class Account:
 
 def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
     """Raises KubeletStartingError if the snapshot doesn't tell what is held."""
-    managers, caches = find_managers(snapshot), caches or PodCaches()
+    managers, caches, ledgers = find_managers(snapshot), caches or PodCaches(), snapshot.ledgers
     holdings = find_holdings(snapshot, managers, caches)
     grants = [grant for holding in holdings for grant in holding.grants.values()]
     blocks = [block for grant in grants for block in grant.memory] if managers.memory else []
-    held_devices = frozenset[Device]().union(*(grant.devices for grant in grants))
-    device_resources = listed_resources(snapshot, held_devices)
-    devices = _devices(snapshot, device_resources, held_devices)
-    figures = _cpus(snapshot, managers.cpu, grants) | _memory(snapshot, managers.memory, blocks) | devices
+    devices = count_devices(snapshot, frozenset[Device]().union(*(grant.devices for grant in grants)))
+    figures = (
+        _cpus(snapshot, managers.cpu, grants) | _memory(snapshot, managers.memory, blocks) | _devices(snapshot, devices)
+    )
 
-    ledgers = snapshot.ledgers
-    needed = {
-        "cpu": (managers.cpu, ledgers.cpu),
-        "memory": (managers.memory, ledgers.memory),
-        "devices": (bool(devices), ledgers.devices),
-    }
-    missing = [name for name, (in_use, ledger) in needed.items() if in_use and ledger is None]
+    in_use = {"cpu": managers.cpu, "memory": managers.memory, "devices": bool(devices.groups)}
+    missing = [kind for kind, used in in_use.items() if used and kind not in ledgers.readable]
     in_doubt = [holding.key for holding in holdings if holding.in_doubt]
     unlisted = unlisted_holdings(snapshot, managers, holdings) if missing or in_doubt else Counter()
 
@@ -92,21 +85,23 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
         )
         for node in snapshot.machine.nodes
     ]
-
-    known = known_devices(snapshot, held_devices)
     device_groups = {
-        name: [_less_unlisted(group, [unlisted[zone.node.id, name] for zone in zones]) for group in counted]
-        for name, counted in group_devices(snapshot, device_resources, known, held_devices).items()
+        name: _less_unlisted(counted, [unlisted[zone.node.id, name] for zone in zones])
+        for name, counted in devices.groups.items()
     }
-    live = [
-        (holding.pod, holding.grants)
+    covered = _covered_uids(holdings, managers, set(devices.groups), set(missing), caches)
+    return Account(zones, managers, holdings, missing, covered, devices.known, device_groups, in_doubt)
+
+
+def _covered_uids(
+    holdings: Sequence[Holding], managers: Managers, zoned_devices: Set[str], estimated: Set[str], caches: PodCaches
+) -> list[str]:
+    live = {
+        pod.uid: (pod, holding.grants, managers, zoned_devices, estimated)
         for holding in holdings
-        if holding.pod and holding.uid == holding.pod.uid and not holding.in_doubt
-    ]
-    context = managers, device_resources, set(missing)
-    covered = caches.map(is_covered, ((pod.uid, (pod, held, *context)) for pod, held in live))
-    covered_uids = [pod.uid for (pod, _), whole in zip(live, covered, strict=True) if whole]
-    return Account(zones, managers, holdings, missing, covered_uids, known, device_groups, in_doubt)
+        if (pod := holding.pod) and holding.uid == pod.uid and not holding.in_doubt
+    }
+    return list(compress(live, caches.map(is_covered, live.items())))
 
 
 def _bounded(figures: Figures | None, unlisted: int) -> Figures:
@@ -155,16 +150,18 @@ def _totals_can_drift(config: KubeletConfig | None, version: tuple[int, int] | N
     return config.topology_policy == "restricted" and not guarded
 
 
-def _devices(snapshot: Snapshot, resources: Iterable[str], held: Set[Device]) -> ByNode:
-    healthy, held_ids = snapshot.allocatable.devices, device_ids(held)
-    capacity = Counter((node, resource) for resource, _, node in present_devices(snapshot, held))
-    allocatable = Counter((node, resource) for resource, _, node in healthy)
-    available = Counter((node, resource) for resource, id_, node in healthy if (resource, id_) not in held_ids)
-    keys = [(node.id, resource) for node in snapshot.machine.nodes for resource in resources]
+def _devices(snapshot: Snapshot, devices: DeviceCounts) -> ByNode:
+    capacity, allocatable, available = (
+        Counter((node, resource) for resource, _, node in counted)
+        for counted in (devices.present, devices.healthy, devices.free)
+    )
+    keys = [(node.id, resource) for node in snapshot.machine.nodes for resource in devices.groups]
     return {key: Figures(capacity[key], allocatable[key], available[key]) for key in keys}
 
 
-def _less_unlisted(group: DeviceGroup, unlisted: Sequence[int]) -> DeviceGroup:
-    """`unlisted` is by zone. Any of those devices may be from this group."""
-    most = max(unlisted[zone] for zone in group.zones or range(len(unlisted)))
-    return group._replace(free=max(0, group.free - most))
+def _less_unlisted(groups: list[DeviceGroup], unlisted: Sequence[int]) -> list[DeviceGroup]:
+    """`unlisted` is by zone. Those devices may be from any group that is on the zone."""
+    if not any(unlisted):
+        return groups
+    most = [max(unlisted[zone] for zone in group.zones or range(len(unlisted))) for group in groups]
+    return [group._replace(free=max(0, group.free - taken)) for group, taken in zip(groups, most, strict=True)]

@@ -31,12 +31,16 @@ def hashed_pods(
         return seen
     if rule == "head":
         return [pod for pod in seen if exclusive_containers(pod, zone_resources)]
-    return [pod for pod in seen if any(_is_exclusive(pod, each, None) for each in pod.containers)]
+    return [pod for pod in seen if any(_is_exclusive(pod, container, None) for container in pod.containers)]
 
 
 def exclusive_containers(pod: Pod, zone_resources: Collection[str]) -> list[Container]:
     """By the head rule, which leaves out ordinary init containers and devices that no zone lists."""
-    return [each for each in pod.containers if each.kind != "init" and _is_exclusive(pod, each, zone_resources)]
+    return [
+        container
+        for container in pod.containers
+        if container.kind != "init" and _is_exclusive(pod, container, zone_resources)
+    ]
 
 
 def _is_exclusive(pod: Pod, container: Container, devices: Collection[str] | None) -> bool:

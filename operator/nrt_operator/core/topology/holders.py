@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from nrt_operator.core.accounting.holdings import Holding
 from nrt_operator.core.accounting.pod_cache import PodCaches
@@ -17,6 +17,22 @@ FORMAT = 1
 NO_ZONE = "-"
 
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class _Entry(TypedDict, total=False):
+    c: str
+    m: list[int]
+    s: dict[str, int]
+    d: dict[str, dict[str, list[str]]]
+    r: Sequence[str]
+
+
+class _Annotation(TypedDict):
+    v: int
+    cpus: list[str]
+    reserved: str
+    pods: dict[str, dict[str, _Entry]]
+    cut: NotRequired[int]
 
 
 @dataclass(frozen=True)
@@ -51,19 +67,19 @@ def encode_holders(
     caches: PodCaches | None = None,
 ) -> str:
     """Over the limit, pods with devices or CPUs stay before those with only memory."""
-    pods: dict[str, dict[str, Any]] = defaultdict(dict)
+    pods: dict[str, dict[str, _Entry]] = defaultdict(dict)
     calls = ((holding.key, (holding, machine)) for holding in holdings)
     for name, containers in (caches or PodCaches()).map(_encode_holding, calls):
         if containers:
             pods[name].update(containers)
-    document = {
+    document: _Annotation = {
         "v": FORMAT,
         "cpus": [format_cpu_list(node.cpus) for node in machine.nodes],
         "reserved": format_cpu_list(reserved_cpus),
         "pods": dict(sorted(pods.items())),
     }
     text = _compact(document)
-    return text if len(text) <= max_bytes else _cut(document, pods, max_bytes)
+    return text if len(text) <= max_bytes else _cut(document, max_bytes)
 
 
 def decode_holders(text: str) -> Holders:
@@ -87,7 +103,7 @@ def decode_holders(text: str) -> Holders:
         raise ParseError(f"the holders annotation is damaged: {quote(error)}") from error
 
 
-def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[str, Any]]:
+def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[str, _Entry]]:
     requests = {container.name: container.requests for container in holding.pod.containers} if holding.pod else {}
     return "/".join(holding.key), {
         name: _encode_grant(grant, requests.get(name, {}), machine)
@@ -96,9 +112,9 @@ def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[st
     }
 
 
-def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -> dict[str, Any]:
+def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -> _Entry:
     zone_of = machine.zone_of_node
-    entry: dict[str, Any] = {}
+    entry: _Entry = {}
     if grant.cpus:
         entry["c"] = format_cpu_list(grant.cpus)
     if grant.memory:
@@ -115,7 +131,9 @@ def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -
     return entry
 
 
-def _cut(document: Mapping[str, Any], pods: Mapping[str, Mapping[str, Any]], max_bytes: int) -> str:
+def _cut(document: _Annotation, max_bytes: int) -> str:
+    pods = document["pods"]
+
     def importance(pod: str) -> tuple[bool, bool, str]:
         kinds = {kind for entry in pods[pod].values() for kind in entry}
         return kinds.isdisjoint("dr"), "c" not in kinds, pod
@@ -132,7 +150,7 @@ def _cut(document: Mapping[str, Any], pods: Mapping[str, Mapping[str, Any]], max
     return _compact({**document, "pods": kept, "cut": len(pods) - len(kept)})
 
 
-def _decode_holder(pod: str, container: str, entry: Mapping[str, Any]) -> Holder:
+def _decode_holder(pod: str, container: str, entry: _Entry) -> Holder:
     namespace, name = pod.split("/")
     return Holder(
         namespace=namespace,

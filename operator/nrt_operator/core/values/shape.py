@@ -5,12 +5,12 @@ from typing import Any
 
 from nrt_operator.core.values.errors import ParseError, quote
 
-MAX_JSON_VALUES = 500_000
+MAX_JSON_VALUES = 1_000_000
 MAX_NODE_IDS = 1024  # The most NUMA nodes that Linux can be built for
 
 
 def decode_json(data: bytes | str) -> Any:
-    """The values are counted first, by their separators, since each byte of `[[],[],...]` would cost 30."""
+    """The values are counted first, by their separators, since text such as `[[],[],...]` takes 20 times its size."""
     if len(data) > MAX_JSON_VALUES:
         raw = data.encode(errors="replace") if isinstance(data, str) else data
         if sum(map(raw.count, b",[{")) > MAX_JSON_VALUES:

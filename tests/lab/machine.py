@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from . import linux, sandbox
 
@@ -31,6 +32,11 @@ class Machine:
         cores = range(node * self.cores_per_node, (node + 1) * self.cores_per_node)
         return [*cores, *(core + self.nodes * self.cores_per_node for core in cores)]
 
+    def write(self, root: Path) -> None:
+        for path, text in self._files():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_text(f"{text}\n")
+
     def mount(self) -> None:
         """Make this the sandbox's machine, in place of any other."""
         sandbox.require()
@@ -38,9 +44,7 @@ class Machine:
             for path in _COVERED:
                 linux.unmount(f"/{path}")
             shutil.rmtree(_ROOT)
-        for path, text in self._files():
-            (_ROOT / path).parent.mkdir(parents=True, exist_ok=True)
-            (_ROOT / path).write_text(f"{text}\n")
+        self.write(_ROOT)
         (_ROOT / "sys/bus/node/devices").mkdir(parents=True)
         for node in range(self.nodes):
             (_ROOT / f"sys/bus/node/devices/node{node}").symlink_to(f"../../../devices/system/node/node{node}")

@@ -3,7 +3,7 @@
 Replies are encoded here by field number, so that a mistake in the agent's .proto file cannot hide.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import grpc
@@ -13,19 +13,29 @@ from .kubelet import POD_RESOURCES
 
 
 class ScriptedKubelet:
-    """`List` answers with `reply`. The totals are the real kubelet's."""
+    """`List` answers with `reply`. The totals are by default the real kubelet's."""
 
-    def __init__(self, socket: Path) -> None:
+    def __init__(self, socket: Path, totals: bytes | None = None) -> None:
         self.socket, self.reply = socket, b""
-        totals = wire.call(POD_RESOURCES, "/v1.PodResourcesLister/GetAllocatableResources")
+        self.before_list: Callable[[], None] = lambda: None  # Runs while a scan waits for the answer.
+        totals = totals or wire.call(POD_RESOURCES, "/v1.PodResourcesLister/GetAllocatableResources")
         methods = {
-            "List": grpc.unary_unary_rpc_method_handler(lambda *_: self.reply),
+            "List": grpc.unary_unary_rpc_method_handler(self._list),
             "GetAllocatableResources": grpc.unary_unary_rpc_method_handler(lambda *_: totals),
         }
         self._server = wire.serve(socket, {"v1.PodResourcesLister": methods})
 
     def stop(self) -> None:
         self._server.stop(0).wait()
+
+    def _list(self, *_: object) -> bytes:
+        self.before_list()
+        return self.reply
+
+
+def totals(cpus: Iterable[int], memory: Iterable[bytes]) -> bytes:
+    """A `GetAllocatableResources` reply."""
+    return _packed(2, cpus) + _each(3, memory)
 
 
 def listed_pod(name: str, *containers: bytes, cpus: Iterable[int] = (), memory: Iterable[bytes] = ()) -> bytes:

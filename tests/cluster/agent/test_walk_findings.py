@@ -5,6 +5,7 @@ import pytest
 from lab.ledger import Ledger
 from lab.machine import GI
 from lab.pods import admits, container, delete, manifest, run
+from lab.services import SOCKET_ONLY
 from lab.tools import OLDEST
 
 
@@ -15,7 +16,6 @@ def hold(cluster, name, *containers, phase="Pending"):
 @pytest.mark.accounting
 @pytest.mark.cluster(kubelet={"topologyManagerPolicy": "best-effort", "topologyManagerScope": "pod"})
 def test_memory_that_the_kubelet_releases_from_the_wrong_zone_is_counted_where_it_counts_it(cluster, agent, topology):
-    """Only the state file shows this, so an estimate can't."""
     agent.start()
     # Both join one group. A release begins with zone 0, and so leaves room there.
     hold(cluster, "wide", container("app", "100m", "30Gi"))
@@ -33,6 +33,12 @@ def test_memory_that_the_kubelet_releases_from_the_wrong_zone_is_counted_where_i
         assert admits(cluster, {"name": "purge", "image": "app"})
         assert Ledger(cluster).written_as_free()["memory"] == [26 * GI, 25 * GI]
         topology.expect("memory", [26 * GI, 25 * GI])
+
+    # No pod is left, and only the state file shows that zone 1 has lost 2 GiB for good.
+    agent.kill()
+    agent.start(*SOCKET_ONLY)
+    topology.expect_attribute("accounting", "estimated")
+    assert topology.latest.per_zone("memory") == [26 * GI, 0]
 
 
 @pytest.mark.cluster(version=OLDEST, kubelet={"topologyManagerPolicy": "restricted"})

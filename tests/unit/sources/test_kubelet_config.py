@@ -33,6 +33,16 @@ def test_drop_ins_override_the_file_in_the_order_of_their_names(read):
     assert read(files) == KubeletConfig("restricted", "pod", 8, {"a": "x", "b": "true"}, pins_cpus=True)
 
 
+def test_files_are_read_as_leniently_as_the_kubelet_reads_them(read):
+    files = {
+        "config.yaml": HEAD
+        + "topologyManagerPolicy: none\ntopologyManagerPolicy:\trestricted\t\ntopologyManagerScope: pod\n"
+        "cpuManagerPolicyOptions: {a: x, b: y}\n---\ntopologyManagerPolicy: [never read",
+        "config.yaml.d/10.conf": HEAD + "topologyManagerScope: null\ncpuManagerPolicyOptions: {a: null}",
+    }
+    assert read(files) == KubeletConfig("restricted", "container", 8, {"b": "y"})
+
+
 def test_a_folder_of_drop_ins_is_enough(read):
     assert read({"conf.d/00.conf": HEAD + "memoryManagerPolicy: Static"}, "conf.d").pins_memory
 

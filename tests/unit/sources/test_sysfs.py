@@ -87,6 +87,12 @@ def test_threads_per_core_come_from_the_siblings(read):
     assert read({"cpu/online": "0-3"}, siblings, node(0, cpulist="0-3")).threads_per_core == 2
 
 
+def test_a_zone_has_a_socket_only_if_all_its_cpus_are_known_to_be_in_one(read):
+    sockets = {f"cpu/cpu{cpu}/topology/physical_package_id": id_ for cpu, id_ in enumerate([3, 3, 0, 1, -1])}
+    zones = node(0, cpulist="0-1"), node(1, cpulist="2-3"), node(2, cpulist="4"), node(3, cpulist="5"), node(4)
+    assert [zone.socket for zone in read({"cpu/online": "0-5"}, sockets, *zones).nodes] == [3, None, None, None, None]
+
+
 def test_64_nodes_give_64_zones(read):
     machine = read({"cpu/online": "0-63"}, *(node(2 * number, cpulist=str(number)) for number in range(64)))
     zones = describe_hardware(Snapshot(Node("n"), machine)).document["zones"]

@@ -83,7 +83,7 @@ def default_of(path):
 @each_component
 def test_every_setting_is_a_value_unless_the_chart_decides_it(component):
     expected = settings_of(component).keys() - FROM_THE_POD - FROM_KUBELET_VALUES - NOT_FOR_A_DAEMON
-    assert config_schema(component).keys() - {"trial"} == expected - {"trial"}
+    assert config_schema(component).keys() == expected
 
 
 @each_component
@@ -96,8 +96,6 @@ def test_the_values_are_the_programs_own_defaults(component):
 @each_component
 def test_the_schema_has_the_programs_choices_and_bounds(component):
     for key, rule in config_schema(component).items():
-        if key == "trial":
-            continue
         kind = settings_of(component)[key].kind
         if "|" in (kind.placeholder or ""):
             assert rule["enum"] == kind.placeholder.split("|"), key

@@ -18,7 +18,7 @@ echo force-unsafe-io >"$system/etc/dpkg/dpkg.cfg.d/fast"
 cp /etc/resolv.conf /etc/hosts "$system/etc/"
 inside apt-get update -qq
 inside apt-get install -y -qq --no-install-recommends \
-  apparmor containerd containernetworking-plugins iproute2 iptables kmod openssh-server runc >"$cache/system.log"
+  apparmor containerd containernetworking-plugins iproute2 iptables kmod openssh-server runc >"$cache/system.log" 2>&1
 
 echo "== Unpacking the guest's kernel (once)"
 package=$(inside apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ && !found++ {print $2}')

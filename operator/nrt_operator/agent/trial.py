@@ -58,8 +58,13 @@ def _values(topology: Topology) -> dict[Subject, Value]:
     for zone in topology.zones:
         for resource, figures in zone.resources.items():
             for field, amount in zip(Figures._fields, figures, strict=True):
-                values[Subject(field, zone.name, resource)] = amount / 1000 if resource == names.CPU else amount
+                values[Subject(field, zone.name, resource)] = _in_cpus(amount) if resource == names.CPU else amount
     return values
+
+
+def _in_cpus(millicores: int) -> float:
+    """Whole CPUs stay an int, so that the log has `5` and not `5.0`."""
+    return millicores / 1000 if millicores % 1000 else millicores // 1000
 
 
 class Trial(Collector):

@@ -1,6 +1,7 @@
 """What the chart's pods can and cannot reach, with the tokens and mounts that the kubelet gives them."""
 
 import os
+import shutil
 import urllib.error
 from pathlib import Path
 
@@ -109,6 +110,14 @@ def test_the_agent_has_no_capability_and_cannot_read_the_covered_folders(cluster
     for folder in (agent.root, *(agent.root / "host").iterdir()):
         with pytest.raises(OSError, match="Read-only"):
             (folder / "new").touch()
+
+    # Linux drops a mount when its folder is removed in another mount namespace.
+    shutil.rmtree(KUBELET_DIR / "pki")
+    (KUBELET_DIR / "pki").mkdir()
+    (KUBELET_DIR / "pki/kubelet.key").write_text("PRIVATE KEY")
+    wait("the agent's exit", lambda: not agent.running)
+    assert "the cover over /host/kubelet/pki is gone" in agent.log
+    assert not files_with("PRIVATE KEY", release.ready("agent").root / "host")
 
 
 def test_the_view_role_serves_every_command_and_changes_nothing(cluster, release, topology):

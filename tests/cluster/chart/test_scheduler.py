@@ -1,0 +1,68 @@
+"""The chart's scheduler pod, as it is rendered: the real kube-scheduler and the extender, under their own account."""
+
+import pytest
+
+from cluster.chart.rights import WOKEN, refusal, token
+from lab import tools
+from lab.chart import NAMESPACE
+from lab.kubelet import NODE_PATH
+from lab.pods import PODS, container, create, delete, exists, manifest, settle
+from lab.topology import TOPOLOGY
+from lab.waiting import wait
+
+pytestmark = pytest.mark.cluster(controllers=True)
+
+# The lab's pods share one network, so there is room for one replica.
+VALUES = {"scheduler": {"enabled": True, "replicas": 1}, "controller": {"enabled": False}}
+LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+
+
+def pod(name, cpus, **spec):
+    return manifest(name, container("app", cpus), nodeName=None, schedulerName="nrt-scheduler", **spec)
+
+
+@pytest.mark.parametrize("version", [tools.OLDEST, tools.NEWEST], indirect=True)
+def test_it_places_wakes_and_preempts_with_its_own_rights_and_no_more(cluster, release, topology):
+    assert "schedulerName: nrt-scheduler" in release.apply(VALUES)
+    topology.expect("cpu", [15, 16], within=90)
+    extender, scheduler = release.ready("scheduler", "extender"), release.running("scheduler", "kube-scheduler")
+
+    # The node has 31 CPUs for the three, but no zone has room for two.
+    for name in ("first", "second"):
+        create(cluster, pod(name, 10))
+        settle(cluster, name, "Running")
+    create(cluster, pod("third", 10))
+    wait("a reason", lambda: "NUMA: " in cluster.api.get(f"{PODS}/third")["status"]["conditions"][0]["message"])
+    assert cluster.api.get(f"{LEASES}/nrt-scheduler")["spec"]["holderIdentity"]
+
+    api = cluster.api.as_user(token(extender))
+    label = {"metadata": {"labels": {"a": "b"}}}
+    wait("policy in force", lambda: refusal(api.patch, f"{PODS}/third", label))
+    assert not refusal(api.patch, f"{PODS}/third", WOKEN)
+    assert "may change only" in refusal(api.patch, f"{PODS}/third/status", label)
+    for change in (
+        label,
+        {"metadata": {"annotations": {"other": "a"}}},
+        {"metadata": {"finalizers": ["example.com/keep"]}},
+        {"spec": {"activeDeadlineSeconds": 1}},
+    ):
+        assert "may change only" in refusal(api.patch, f"{PODS}/third", change), change
+    assert "cannot create" in refusal(api.create, PODS, pod("new", 1))
+    for path in (NODE_PATH, TOPOLOGY):
+        assert "cannot patch" in refusal(api.patch, path, label)
+    for path in ("/api/v1/secrets", f"{LEASES.replace(NAMESPACE, 'kube-system')}/kube-scheduler"):
+        assert refusal(api.get, path)
+
+    delete(cluster, "first")
+    settle(cluster, "third", "Running")
+
+    cluster.run("kubectl", "create", "priorityclass", "urgent", "--value=1000")
+    create(cluster, pod("urgent", 14, priorityClassName="urgent"))
+    settle(cluster, "urgent", "Running")
+    assert [exists(cluster, "second"), exists(cluster, "third")].count(True) == 1
+
+    ready = ["wait", "--for=condition=Available", "--timeout=90s", "deployment/nrt-operator-scheduler"]
+    cluster.run("kubectl", f"--namespace={NAMESPACE}", *ready)
+    for process in (scheduler, extender):
+        assert process.running
+        assert "forbidden" not in process.log.lower()

@@ -1,0 +1,175 @@
+"""Installs the chart in the guest, and sets what it says beside what the kernel does."""
+
+import json
+import shlex
+
+import yaml
+
+from lab.chart import CHART, NAMESPACE, Release
+from lab.pods import PODS, container, manifest
+from lab.topology import Recorder
+from lab.waiting import wait
+
+from .build import REPOSITORY, WORKLOAD
+from .cgroups import Cgroup, ids, read_cgroups
+from .guest import PATIENCE, VmCluster, step
+
+ZONE_CPUS = (ids("0-3"), ids("4-7"))
+RESERVED = ids("0")
+HUGEPAGES = "hugepages-2Mi"
+MIB = 2**20
+COVERS = yaml.safe_load((CHART / "values.yaml").read_text())["kubelet"]["covers"]
+# An emulated scheduler can stall for longer than the usual lease lasts.
+LEASE = {"leaseDuration": "10m", "renewDeadline": "9m", "retryPeriod": "30s"}
+VALUES = {
+    "image": {"repository": REPOSITORY},
+    "scheduler": {"enabled": True, "replicas": 1, "config": {"leaderElection": LEASE}},
+}
+
+
+class Checks:
+    def __init__(self, cluster: VmCluster) -> None:
+        self._cluster, self._api, self._guest = cluster, cluster.api, cluster.guest
+        self._release = Release(cluster)
+        self._topology = Recorder(cluster.api)
+
+    def run(self) -> None:
+        self.install()
+        self.pin_pods()
+        self.restart_the_kubelet()
+        self.look_behind_the_covers()
+
+    def install(self) -> None:
+        step("Installing the chart, with its scheduler")
+        self._release.apply(VALUES)
+        for component in ("agent", "controller", "scheduler"):
+            wait(component, lambda component=component: self._is_ready(component), PATIENCE, 2)
+            step(f"The {component} is ready")
+        for pod in self._api.items(f"/api/v1/namespaces/{NAMESPACE}/pods"):
+            statuses = pod["status"]["containerStatuses"] + pod["status"].get("initContainerStatuses", [])
+            assert not any(status["restartCount"] for status in statuses), f"killed while starting: {statuses}"
+        self._topology.expect("cpu", [3, 4], within=PATIENCE)
+        self._topology.expect(HUGEPAGES, [64 * MIB, 128 * MIB])
+        self._topology.expect_attribute("accounting", "exact")
+        assert [cost["value"] for cost in self._topology.latest.body["zones"][0]["costs"]] == [10, 21]
+
+    def pin_pods(self) -> None:
+        step("Scheduling pinned pods")
+        init = container("init", 2, "32Mi", image=WORKLOAD) | {"command": ["true"]}
+        self._run("with-init", container("app", 1, "32Mi", image=WORKLOAD), initContainers=[init])
+        self._run("with-pages", container("app", 2, "64Mi", {HUGEPAGES: "16Mi"}, WORKLOAD))
+        self._topology.expect("cpu", [1, 2], within=PATIENCE)
+        self._compare()
+
+        step("Asking for hugepages that the node has, but no zone")
+        self._create("too-many-pages", container("app", "100m", "32Mi", {HUGEPAGES: "160Mi"}, WORKLOAD))
+        path = f"{PODS}/too-many-pages"
+        wait("a reason", lambda: "NUMA: " in self._api.get(path)["status"]["conditions"][0]["message"], PATIENCE, 1)
+        assert "nodeName" not in self._api.get(path)["spec"]
+        self._api.delete(path)
+
+    def restart_the_kubelet(self) -> None:
+        step("Restarting the kubelet")
+        since = self._topology.mark()
+        before = {name: self._topology.latest.per_zone(name) for name in ("cpu", "memory", HUGEPAGES)}
+        self._guest.run("pid=$(cat /run/kubelet.pid); kill $pid; while [ -e /proc/$pid ]; do sleep 1; done")
+        self._run("after", container("app", 2, "48Mi", image=WORKLOAD))
+        self._topology.expect("cpu", [1, 0], within=PATIENCE)
+        for name, limits in before.items():
+            self._topology.never_above(name, limits, since)
+
+        # A kubelet that restarts takes the init container's memory again, which no cgroup shows. It goes with its pod.
+        self._api.delete(f"{PODS}/with-init")
+        self._topology.expect("cpu", [3, 0], within=PATIENCE)
+        self._compare()
+        assert self._topology.deletions == 0
+
+    def look_behind_the_covers(self) -> None:
+        step("Looking for the kubelet's key from inside the agent's container")
+        self._guest.run(f"cd /var/lib/kubelet; for folder in {' '.join(COVERS)}; do touch $folder/.probe; done")
+        self._check_covers()
+
+        step("Making pki/ anew under the running agent")
+        self._guest.run("cd /var/lib/kubelet; cp pki/kubelet.key /tmp; rm -r pki; mkdir pki; mv /tmp/kubelet.key pki")
+        wait("a restart", lambda: self._agent()["restartCount"] and self._is_ready("agent"), PATIENCE, 2)
+        assert "the cover over /host/kubelet/pki is gone" in self._agent()["lastState"]["terminated"]["message"]
+        self._check_covers()
+
+    def _check_covers(self) -> None:
+        def inside(script: str) -> str:
+            command = f"runc --root /run/containerd/runc/k8s.io exec {_container_id(self._agent())} sh -c"
+            return self._guest.run(f"{command} {shlex.quote(script)}").stdout
+
+        self._guest.run("grep -q 'PRIVATE KEY' /var/lib/kubelet/pki/kubelet.key")
+        assert inside(f"cd /host/kubelet && find {' '.join(COVERS)} -mindepth 1") == ""
+        assert inside("grep -rls -e 'PRIVATE KEY' -e defaultCpuSet /host; true").split() == [
+            "/host/kubelet/cpu_manager_state"
+        ]
+        assert inside("touch /host/kubelet/new /new 2>&1; true").count("Read-only file system") == 2
+        status = dict(line.split(":\t") for line in inside("cat /proc/1/status").splitlines())
+        assert (int(status["CapEff"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
+
+    def _compare(self) -> None:
+        """The kubelet narrows the shared CPUs within ten seconds, so the two may take a moment to agree."""
+
+        def agree() -> bool:
+            kernel, published = self._in_the_kernel(), self._in_the_object()
+            if kernel != published:
+                raise LookupError(f"the kernel has {kernel}, and the object {published}")
+            print(f"The cgroups and the object agree: {kernel}", flush=True)
+            return True
+
+        wait("agreement", agree, PATIENCE / 5, 5)
+
+    def _in_the_kernel(self) -> dict:
+        cgroups = read_cgroups(self._guest)
+        pinned: dict[str, Cgroup] = {
+            pod["metadata"]["name"]: cgroups[_container_id(pod["status"]["containerStatuses"][0])]
+            for pod in self._api.items(PODS)
+        }
+        shared = cgroups[_container_id(self._agent())].cpus
+        zones = [[cgroup for cgroup in pinned.values() if cgroup.nodes == {node}] for node in (0, 1)]
+        return {
+            "free CPUs": [len(cpus & shared - RESERVED) for cpus in ZONE_CPUS],
+            "held memory": [sum(cgroup.memory for cgroup in zone) for zone in zones],
+            "held hugepages": [sum(cgroup.hugepages for cgroup in zone) for zone in zones],
+            "holders": {name: (sorted(cgroup.cpus), sorted(cgroup.nodes)) for name, cgroup in pinned.items()},
+        }
+
+    def _in_the_object(self) -> dict:
+        version = self._topology.latest
+
+        def held(resource: str) -> list[int]:
+            pairs = zip(version.per_zone(resource, "allocatable"), version.per_zone(resource), strict=True)
+            return [allocatable - available for allocatable, available in pairs]
+
+        holders = json.loads(version.body["metadata"]["annotations"]["nrt-operator/holders"])["pods"]
+        return {
+            "free CPUs": version.per_zone("cpu"),
+            "held memory": held("memory"),
+            "held hugepages": held(HUGEPAGES),
+            "holders": {
+                name.removeprefix("default/"): (sorted(ids(pod["app"]["c"])), sorted(pod["app"]["m"]))
+                for name, pod in holders.items()
+            },
+        }
+
+    def _create(self, name: str, *containers: dict, **spec: object) -> None:
+        self._api.create(PODS, manifest(name, *containers, nodeName=None, schedulerName="nrt-scheduler", **spec))
+
+    def _run(self, name: str, *containers: dict, **spec: object) -> None:
+        self._create(name, *containers, **spec)
+        wait(name, lambda: self._api.get(f"{PODS}/{name}")["status"]["phase"] != "Pending", PATIENCE, 1)
+        status = self._api.get(f"{PODS}/{name}")["status"]
+        assert status["phase"] == "Running", status
+
+    def _agent(self) -> dict:
+        return self._release.pods("agent")[0]["status"]["containerStatuses"][0]
+
+    def _is_ready(self, component: str) -> bool:
+        conditions = self._release.pods(component)[0]["status"]["conditions"]
+        return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+
+
+def _container_id(status: dict) -> str:
+    return status["containerID"].removeprefix("containerd://")

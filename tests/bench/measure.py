@@ -1,5 +1,7 @@
 """What the benchmarks share: a large machine, reading a process's cost, and printing a table."""
 
+import asyncio
+import json
 import ssl
 import time
 from pathlib import Path
@@ -8,6 +10,7 @@ import aiohttp
 
 from lab import api
 from lab.machine import GI, Machine
+from lab.pods import PODS
 
 SERVER = Machine(cores_per_node=64, memory_per_node=512 * GI)
 
@@ -19,14 +22,42 @@ def session_of(client):
     return aiohttp.ClientSession(api.SERVER, connector=connector, headers=headers, raise_for_status=True)
 
 
+async def in_parallel(client, work, items):
+    """Calls `work(session, item)` for each item, eight at a time."""
+
+    async def worker():
+        for item in remaining:
+            await work(session, item)
+
+    async with session_of(client) as session:
+        remaining = iter(items)
+        await asyncio.gather(*(worker() for _ in range(8)))
+
+
+async def binding_rate(client, pods, start_scheduler, on_bound=None):
+    """Pods a second, from the first binding to the last, for pods that all wait when the scheduler starts."""
+    await in_parallel(client, lambda session, pod: session.post(PODS, json=pod), pods)
+    version, times = client.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"], {}
+    start_scheduler()
+    async with session_of(client) as session, asyncio.TaskGroup() as writes:
+        watch = await session.get(f"{PODS}?watch=1&fieldSelector=spec.nodeName!=&resourceVersion={version}")
+        while len(times) < len(pods):
+            pod = json.loads(await watch.content.readline())["object"]
+            if pod["metadata"]["uid"] not in times:
+                times[pod["metadata"]["uid"]] = time.monotonic()
+                if on_bound:
+                    writes.create_task(on_bound(session, pod))
+    return (len(pods) - 1) / (max(times.values()) - min(times.values()))
+
+
 def cpu_seconds(*programs):
     """Of the threads that have ended, too. A process's CPU clock is named after its id."""
     return sum(time.clock_gettime((~program.process.pid << 3) | 2) for program in programs)
 
 
-def rss_mib(program):
+def rss_mib(program, *, peak=False):
     status = dict(line.split(":", 1) for line in Path(f"/proc/{program.process.pid}/status").read_text().splitlines())
-    return int(status["VmRSS"].split()[0]) / 1024
+    return int(status["VmHWM" if peak else "VmRSS"].split()[0]) / 1024
 
 
 def print_table(columns):

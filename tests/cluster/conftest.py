@@ -13,6 +13,7 @@ from lab import program, sandbox, tools
 from lab.busy_node import BusyNode
 from lab.chart import Release
 from lab.cluster import Cluster
+from lab.fleet import Fleet
 from lab.remote import SandboxedRunner
 from lab.services import Agent, Controller
 from lab.topology import Recorder
@@ -65,6 +66,12 @@ def node(cluster, agent, topology):
 def controller(cluster):
     """`nrt controller`, not yet started."""
     return Controller(cluster)
+
+
+@pytest.fixture
+def fleet(cluster):
+    """A cluster with no node yet, for several kubelets, the stock scheduler and `nrt extender`."""
+    return Fleet(cluster)
 
 
 @pytest.fixture
@@ -122,7 +129,9 @@ def pytest_runtest_makereport(item):
         kept = Path(tempfile.mkdtemp(prefix=re.sub(r"\W+", "-", item.name)[:80] + "-"))
         shutil.copytree(program.LOGS, kept, dirs_exist_ok=True)
         for log in sorted(kept.glob("*.log")):
-            if re.fullmatch(r"agent.*|controller(-\d+)?", log.stem) and (text := log.read_text(errors="replace")):
+            if re.fullmatch(r"agent.*|extender.*|controller(-\d+)?", log.stem) and (
+                text := log.read_text(errors="replace")
+            ):
                 report.sections.append((log.name, "\n".join(text.splitlines()[-40:])))
         report.sections.append(("all logs", str(kept)))
     return report

@@ -1,5 +1,6 @@
-"""The real `nrt agent` and `nrt controller`, run with what a pod would give them."""
+"""The real operators, run with what a pod would give them, and a scheduler."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,7 +8,8 @@ from .api import IN_CLUSTER
 from .cluster import Cluster
 from .endpoints import Service
 from .kubelet import NODE
-from .tools import NRT
+from .program import Program
+from .tools import NRT, folder
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # The agent's flags where nothing of the kubelet's is mounted but its socket
@@ -17,18 +19,23 @@ SOCKET_ONLY = ("--kubelet-state-dir=", "--device-plugin-dir=", "--kubelet-insecu
 class Agent(Service):
     """Logs in as the user `agent`, through a mounted token."""
 
-    def __init__(self, cluster: Cluster, command: Sequence[str] | None = None) -> None:
-        """`command` runs another updater in its place."""
-        super().__init__("agent", 8080)
+    def __init__(self, cluster: Cluster, command: Sequence[str] | None = None, port: int = 8080) -> None:
+        """`command` runs another updater in its place, or ours with flags."""
+        super().__init__("agent" if port == 8080 else f"agent-{port}", port)
         self._cluster, self._command = cluster, command or [NRT, "agent"]
 
     def start(self, *args: object, env: Mapping[str, str] | None = None, ready: bool = True) -> None:
         """With `ready`, returns once /readyz says that the object is current."""
         plane = self._cluster.control_plane
         SERVICE_ACCOUNT.mkdir(parents=True, exist_ok=True)
-        (SERVICE_ACCOUNT / "token").write_text(plane.tokens["agent"])
-        (SERVICE_ACCOUNT / "ca.crt").write_text(plane.authority.certificate.read_text())
-        (SERVICE_ACCOUNT / "namespace").write_text("default")
+        files = {
+            "token": plane.tokens["agent"],
+            "ca.crt": plane.authority.certificate.read_text(),
+            "namespace": "default",
+        }
+        for name, text in files.items():  # By rename, since other agents may be reading them.
+            (SERVICE_ACCOUNT / ".draft").write_text(text)
+            (SERVICE_ACCOUNT / ".draft").rename(SERVICE_ACCOUNT / name)
         self.spawn([*self._command, *args], IN_CLUSTER | {"NODE_NAME": NODE} | dict(env or {}))
         if ready:
             self.wait_ready()
@@ -41,13 +48,48 @@ class Agent(Service):
 class Controller(Service):
     """Logs in as the user `controller`, through a kubeconfig."""
 
+    command = "controller"
+
     def __init__(self, cluster: Cluster, port: int = 8081) -> None:
-        super().__init__(f"controller-{port}", port)
+        super().__init__(f"{self.command}-{port}", port)
         self._cluster = cluster
 
     def start(self, *args: object) -> None:
         plane = self._cluster.control_plane
         kubeconfig = self._cluster.dir / f"{self.name}.kubeconfig"
         plane.api.as_user(plane.tokens["controller"]).write_kubeconfig(kubeconfig)
-        self.spawn([NRT, "controller", f"--kubeconfig={kubeconfig}", f"--port={self.port}", *args])
+        self.spawn([NRT, self.command, f"--kubeconfig={kubeconfig}", f"--port={self.port}", *args])
         self.wait_ready()
+
+
+class Extender(Controller):
+    """Logs in as the controller does, and listens where `Scheduler` calls."""
+
+    command = "extender"
+    url = "http://127.0.0.1:8888"
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster, 8082)
+
+
+class Scheduler(Program):
+    """The stock kube-scheduler."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__("scheduler")
+        self._cluster = cluster
+
+    def start(self, *, extender: bool, **fields: object) -> None:
+        """`fields` are KubeSchedulerConfiguration's."""
+        plane, file = self._cluster.control_plane, self._cluster.dir / "scheduler.json"
+        verbs = {f"{verb}Verb": verb for verb in ("filter", "prioritize", "bind", "preempt")}
+        ours = {"urlPrefix": Extender.url, "weight": 1, "nodeCacheCapable": True, "httpTimeout": "10s"} | verbs
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            "clientConnection": {"kubeconfig": str(plane.kubeconfig)} | fields.pop("clientConnection", {}),
+        }
+        config |= {"percentageOfNodesToScore": 100, "extenders": [ours]} if extender else {}
+        file.write_text(json.dumps(config | fields))
+        self.spawn([folder(plane.version) / "kube-scheduler", f"--config={file}", "--secure-port=0", "-v=2"])

@@ -13,7 +13,19 @@ from nrt_operator import __version__
 from nrt_operator.core.values.errors import NrtError
 
 # Each is the function `command` in the module of that name.
-COMMANDS = ("zones", "holders", "allocations", "explain", "doctor", "prune", "scan", "capture", "agent", "controller")
+COMMANDS = (
+    "zones",
+    "holders",
+    "allocations",
+    "explain",
+    "doctor",
+    "prune",
+    "scan",
+    "capture",
+    "agent",
+    "controller",
+    "extender",
+)
 
 
 class _Failure(click.ClickException):

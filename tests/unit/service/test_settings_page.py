@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.controller.settings import ControllerSettings
+from nrt_operator.extender.settings import ExtenderSettings
 from nrt_operator.service.settings import SWITCH, ServiceSettings, declared
 
 PAGE = Path(__file__).parents[3] / "docs/settings.md"
@@ -22,7 +23,9 @@ def row(setting):
 
 def tables():
     shared = declared(ServiceSettings)
-    groups = [shared] + [declared(each)[len(shared) :] for each in (AgentSettings, ControllerSettings)]
+    groups = [shared] + [
+        declared(each)[len(shared) :] for each in (AgentSettings, ControllerSettings, ExtenderSettings)
+    ]
     head = ["| Flag and key | Value | Default | Meaning |", "|---|---|---|---|"]
     return ["\n".join([*head, *map(row, group)]) for group in groups]
 

@@ -1,0 +1,59 @@
+"""Puts the extender together."""
+
+import logging
+from contextlib import aclosing
+
+from nrt_operator import __version__
+from nrt_operator.extender import handlers
+from nrt_operator.extender.binder import Binder
+from nrt_operator.extender.chooser import Chooser
+from nrt_operator.extender.cluster_state import ClusterState
+from nrt_operator.extender.judge import Judge
+from nrt_operator.extender.metrics import Metrics
+from nrt_operator.extender.server import serve
+from nrt_operator.extender.settings import ExtenderSettings
+from nrt_operator.extender.verbs import Verbs
+from nrt_operator.extender.waker import Waker
+from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
+from nrt_operator.kube.login import log_in
+from nrt_operator.service.health import Health
+from nrt_operator.service.lifecycle import run_service
+
+logger = logging.getLogger(__name__)
+
+
+async def run_extender(settings: ExtenderSettings) -> None:
+    login, health, cluster = log_in(settings.kubeconfig), Health(), ClusterState()
+    logger.info("starting", extra={"version": __version__, "server": login.server})
+    async with aclosing(ApiServer(login)) as api:
+        metrics = Metrics(health.registry)
+        verbs, waker = assemble(api, cluster, settings, health, metrics)
+        watches = Watches(
+            login, handlers.registry, cluster.caches, lambda error: health.report("watch", error), page_size=PAGE_SIZE
+        )
+        await run_service(
+            health, settings.port, watches, [serve(settings.listen, verbs.by_name(), metrics), waker.run()]
+        )
+    logger.info("stopped")
+
+
+def assemble(
+    api: ApiServer, cluster: ClusterState, settings: ExtenderSettings, health: Health, metrics: Metrics
+) -> tuple[Verbs, Waker]:
+    """All that decides, without the watches and the server."""
+    judge = Judge(cluster, settings)
+    waker = Waker(api, cluster, judge, health, metrics)
+
+    def on_synced() -> None:
+        health.started = True
+
+    def held_back() -> int:
+        distrusted = (judge.distrust(state, cluster.clock()) for state in cluster.nodes.values() if state.node)
+        return sum(bool(answer and answer.rejection) for answer in distrusted) if cluster.synced else 0
+
+    cluster.on_synced.append(on_synced)
+    metrics.held_back_nodes.set_function(held_back)
+    metrics.arriving_pods.set_function(lambda: sum(len(state.arrivals) for state in cluster.nodes.values()))
+    chooser = Chooser(cluster, judge, waker, settings.strategy)
+    return Verbs(cluster, judge, chooser, Binder(api, cluster, judge), health), waker

@@ -1,0 +1,129 @@
+"""Which nodes pass, and in what order they are preferred."""
+
+import asyncio
+import time
+
+import pytest
+
+from nrt_operator.core.topology.fingerprint import fingerprint
+from nrt_operator.core.values import names
+from nrt_operator.extender import judge
+from nrt_operator.extender.node_state import STALE_SECONDS
+from nrt_operator.extender.verbs import NotReadyError
+
+from .rig import Rig, node, pod, topology
+
+AGENT_LABELS = dict(label.split("=") for label in names.AGENT_POD_SELECTOR.split(","))
+
+
+def verdict(rig, body, name="a"):
+    return asyncio.run(rig.filter(body, name))[name]
+
+
+def agent(ready):
+    body = pod("agent", 0, node="a", phase="Running", labels=AGENT_LABELS)
+    body["status"]["conditions"] = [{"type": "Ready", "status": str(ready)}]
+    return body
+
+
+def test_an_unpinned_pod_is_placed_with_empty_caches_and_a_pinned_one_is_not():
+    async def main():
+        rig = Rig(time.monotonic)
+        assert await rig.filter(pod("plain", 0), "a") == {"a": None}
+        await rig.verbs.bind({"PodName": "plain", "PodNamespace": "ns", "PodUID": "plain", "Node": "a"})
+        assert rig.sent == [("POST", "plain")]
+        with pytest.raises(NotReadyError, match="not ready: starting"):
+            await rig.filter(pod("pinned", 2), "a")
+
+    asyncio.run(main())
+
+
+def test_a_bound_pod_counts_until_the_object_covers_it_even_if_the_holders_name_it(clock):
+    halfway = topology("a", (13, 4))
+    halfway["metadata"]["annotations"] = {
+        names.HOLDERS_ANNOTATION: '{"v":1,"pods":{"ns/first":{"init-0":{"c":"1-2"}}}}'
+    }
+    rig = Rig(clock).sync(halfway, pod("first", 10, init=[2], node="a"))
+    assert verdict(rig, pod("second", 10)) == judge.NO_ALIGNED_ROOM.rejection
+    rig.see(topology("a", (5, 4), ["first"]))
+    assert (verdict(rig, pod("third", 5)), rig.cluster.nodes["a"].arrivals) == (None, [])
+
+
+@pytest.mark.parametrize(("covers", "pods"), [([], [pod("unseen", 2, node="a")]), (["ended"], [])])
+def test_an_object_that_stays_behind_its_pods_holds_the_node_back(clock, covers, pods):
+    rig = Rig(clock).sync(topology("a", (16, 16), covers), *pods)
+    assert verdict(rig, pod("new", 2)) is None
+    clock.now += STALE_SECONDS
+    assert verdict(rig, pod("new", 2)) == judge.STALE.rejection
+    rig.see(topology("a", (14, 16), [body["metadata"]["uid"] for body in pods]))
+    assert verdict(rig, pod("new", 2)) is None
+
+
+def test_an_older_agents_fingerprint_shows_what_its_figures_cover(clock):
+    def older(free, *pods):
+        return topology("a", free, None, **{names.FINGERPRINT: fingerprint(("ns", name) for name in pods)})
+
+    rig = Rig(clock).sync(older((16, 4)), pod("first", 8, node="a", phase="Running"))
+    assert verdict(rig, pod("second", 9)) == judge.NO_ALIGNED_ROOM.rejection
+    rig.see(older((8, 4), "first"))
+    rig.see(pod("plain", 0, node="a", phase="Running"))  # The fingerprint no longer matches, but `first` stays covered.
+    assert verdict(rig, pod("second", 8)) is None
+
+
+def test_a_node_without_an_object_is_held_back_for_a_time_or_while_it_has_an_agent_pod(clock):
+    rig = Rig(clock).sync(node("a", created=clock.now))
+    assert verdict(rig, pod("new", 2)) == judge.NO_OBJECT_YET.rejection
+    clock.now += 61
+    assert verdict(rig, pod("new", 2)) is None
+    rig.see(agent(ready=False))
+    assert verdict(rig, pod("new", 2)) == judge.NO_OBJECT_YET.rejection
+    rig.see(topology("a", (16, 16)))
+    assert verdict(rig, pod("new", 2)) == judge.AGENT_DOWN.rejection
+    rig.see(agent(ready=True))
+    assert verdict(rig, pod("new", 2)) is None
+
+
+@pytest.mark.parametrize(("undecided", "passed"), [("reject", {"good"}), ("pass", {"good", "damaged", "no-policy"})])
+def test_a_bad_object_affects_only_its_node(clock, undecided, passed):
+    objects = (
+        topology("good", (16, 16)),
+        topology("damaged", ("lots", 16)),
+        topology("no-policy", (16, 16), policy=None),
+    )
+    rig = Rig(clock, undecided=undecided).sync(*objects)
+    answers = asyncio.run(rig.filter(pod("new", 2), "good", "damaged", "no-policy", "unheard-of"))
+    assert {name for name, rejection in answers.items() if rejection is None} == passed
+
+
+def test_a_zone_is_kept_for_the_pod_that_preempted_for_it(clock):
+    nominee = pod("urgent", 14, priority=5)
+    nominee["status"]["nominatedNodeName"] = "a"
+    rig = Rig(clock).sync(topology("a", (15, 2)), nominee)
+    assert verdict(rig, pod("humble", 14)) == judge.NO_ALIGNED_ROOM.rejection
+    assert verdict(rig, nominee) is None
+    assert verdict(rig, pod("more-urgent", 14, priority=9)) is None
+
+
+def test_a_pod_that_a_terminating_one_could_lead_astray_waits(clock):
+    """With two more CPUs in zone 0 its init container would go there, and tie its app container to that zone."""
+    figures = topology("a", (0, 16), ["leaver"])
+    holders = '{"v":1,"cpus":["0-15","16-31"],"pods":{"ns/leaver":{"app-0":{"c":"0-1"}}}}'
+    figures["metadata"]["annotations"] = {names.HOLDERS_ANNOTATION: holders}
+    rig = Rig(clock).sync(figures, pod("leaver", 2, node="a", phase="Running"))
+    assert verdict(rig, pod("new", 10, init=[2])) is None
+    rig.see(pod("leaver", 2, node="a", phase="Running", deletionTimestamp="2030-01-01T00:00:00Z"))
+    assert verdict(rig, pod("new", 10, init=[2])) == judge.PODS_ARE_LEAVING.rejection
+
+
+@pytest.mark.parametrize(("strategy", "best"), [("pack", ["full", "empty"]), ("spread", ["empty", "full"])])
+def test_aligned_comes_before_unaligned_and_that_before_undecided(clock, strategy, best):
+    objects = {
+        "undecided": topology("undecided", (16, 16), policy=None),
+        "empty": topology("empty", (16, 16)),
+        "unaligned": topology("unaligned", (4, 4), policy="best-effort"),
+        "full": topology("full", (6, 0)),
+    }
+    rig = Rig(clock, strategy=strategy, undecided="pass").sync(*objects.values())
+    reply = asyncio.run(rig.verbs.prioritize({"Pod": pod("new", 6), "NodeNames": list(objects)}))
+    scores = {entry["Host"]: entry["Score"] for entry in reply}
+    assert [scores[name] for name in (*best, "unaligned", "undecided")] == [10, 8, 4, 0]

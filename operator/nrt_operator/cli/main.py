@@ -18,6 +18,7 @@ COMMANDS = (
     "holders",
     "allocations",
     "explain",
+    "capacity",
     "doctor",
     "prune",
     "scan",

@@ -142,6 +142,8 @@ scheduler:
     config:
       listen: 127.0.0.1:8888
       strategy: pack
+      undecided: reject
+      agentGrace: 60s
       port: 8082
       logFormat: text
       logLevel: info

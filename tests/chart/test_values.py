@@ -13,11 +13,12 @@ from nrt_operator import __version__
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.controller.settings import ControllerSettings
 from nrt_operator.core.values.errors import ParseError
+from nrt_operator.extender.settings import ExtenderSettings
 from nrt_operator.service.settings import declared
 
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())
-COMPONENTS = {"agent": AgentSettings, "controller": ControllerSettings}
+COMPONENTS = {"agent": AgentSettings, "controller": ControllerSettings, "scheduler.extender": ExtenderSettings}
 
 FROM_THE_POD = {"kubeconfig", "nodeName", "nodeAddress"}
 FROM_KUBELET_VALUES = {
@@ -38,7 +39,9 @@ def settings_of(component):
 
 
 def config_schema(component):
-    properties = SCHEMA["properties"][component]["properties"]["config"]["properties"]
+    properties = SCHEMA["properties"]
+    for key in f"{component}.config".split("."):
+        properties = properties[key]["properties"]
     return {
         key: SCHEMA["definitions"][rule["$ref"].rpartition("/")[2]] if "$ref" in rule else rule
         for key, rule in properties.items()
@@ -89,8 +92,9 @@ def test_every_setting_is_a_value_unless_the_chart_decides_it(component):
 @each_component
 def test_the_values_are_the_programs_own_defaults(component):
     settings = settings_of(component)
-    config = VALUES[component]["config"]
-    assert config == {key: settings[key].default for key in config}
+    config = default_of(f"{component}.config")
+    defaults = {key: settings[key].default for key in config}
+    assert config == defaults | ({"port": 8082} if component == "scheduler.extender" else {})
 
 
 @each_component

@@ -58,13 +58,19 @@ groups:
           description: >-
             {{ $subject }} cannot use the kubelet's state files. Unless its pool is socket-only, check kubelet.rootDir.
       {{- end }}
-      {{- if include "nrt.runs" (list . "controller") }}
       - alert: NrtPodsWaiting
-        expr: max(nrt_controller_waiting_pods{ {{- $ours -}} }) > 0
+        expr: max(nrt_extender_waiting_pods{ {{- $ours -}} } or nrt_controller_waiting_pods{ {{- $ours -}} }) > 0
         for: 30m
         labels: {severity: info}
         annotations:
           summary: Pods have been waiting for a NUMA zone for 30 minutes.
           description: Run `nrt explain` on one. If it fits, compare the scheduler's profile with the agent's settings.
-      {{- end }}
+      - alert: NrtNodesHeldBack
+        expr: max(nrt_extender_held_back_nodes{ {{- $ours -}} }) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The extender keeps pinned pods off nodes whose figures are missing or not current.
+          description: >-
+            Nodes held back: {{ "{{ $value }}" }}. `nrt doctor` names them, and says why.
 {{- end -}}

@@ -9,7 +9,8 @@ from lab import tools
 from lab.chart import CHART
 from lab.endpoints import Service
 from lab.kubelet import NODE
-from lab.pods import admits, container
+from lab.pods import admits, container, create, manifest, run
+from lab.services import Extender, Scheduler
 from lab.topology import TOPOLOGY
 from lab.waiting import wait
 
@@ -53,20 +54,29 @@ class Prometheus(Service):
 def test_every_panel_has_data_and_the_alerts_see_faults(cluster, agent, controller):
     agent.start()
     controller.start()
+    extender = Extender(cluster)
+    extender.start()
+    Scheduler(cluster).start(extender=True)
     trial = Service("agent-trial", 8083)
     flags = ["--trial", "--port=8083", f"--node-name={NODE}", f"--kubeconfig={cluster.control_plane.kubeconfig}"]
     trial.spawn([tools.NRT, "agent", *flags])
     nothing_there = 8099
-    prometheus = Prometheus(cluster.dir, [agent.port, controller.port, trial.port, nothing_there])
-    wait("the first scrapes", lambda: len(prometheus.query("nrt_ready == 1")) == 3)
-    assert not prometheus.alerts("NrtPodsRefused")
+    prometheus = Prometheus(cluster.dir, [agent.port, controller.port, extender.port, trial.port, nothing_there])
+    wait("the first scrapes", lambda: len(prometheus.query("nrt_ready == 1")) == 4)
+    for name in ("NrtPodsRefused", "NrtPodsWaiting", "NrtNodesHeldBack"):
+        assert not prometheus.alerts(name)
 
     assert not admits(cluster, container("app", 20))
     (refused,) = wait("refusal", lambda: [text for text in prometheus.alerts("NrtPodsRefused") if ":8080" in text])
     assert refused.startswith("127.0.0.1:8080 saw pods refused with TopologyAffinityError")
+    create(cluster, manifest("waiting", container("app", 20), nodeName=None))
+    wait("NrtPodsWaiting", lambda: prometheus.alerts("NrtPodsWaiting"))
 
     # With the agent gone the object goes stale, and with the kubelet gone the other agent meets errors.
     agent.kill()
+    run(cluster, manifest("unseen", container("app", 2)))
+    (held_back,) = wait("NrtNodesHeldBack", lambda: prometheus.alerts("NrtNodesHeldBack"))
+    assert held_back.startswith("Nodes held back: 1.")
     zones = cluster.api.get(TOPOLOGY)["zones"]
     cluster.api.patch(TOPOLOGY, {"zones": zones[:1]})
     (down,) = wait("NrtDown", lambda: prometheus.alerts("NrtDown"))

@@ -1,8 +1,10 @@
 """The chart's scheduler pod, as it is rendered: the real kube-scheduler and the extender, under their own account."""
 
+import re
+
 import pytest
 
-from cluster.chart.rights import WOKEN, refusal, token
+from cluster.chart.rights import WOKEN, refusal, token, unused_rights
 from lab import tools
 from lab.chart import NAMESPACE
 from lab.kubelet import NODE_PATH
@@ -15,6 +17,8 @@ pytestmark = pytest.mark.cluster(controllers=True)
 # The lab's pods share one network, so there is room for one replica.
 VALUES = {"scheduler": {"enabled": True, "replicas": 1}, "controller": {"enabled": False}}
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+# Rights that only pods with volumes or DRA claims call for, a repeated Event, and the admission policy's marker
+NOT_EXERCISED = "persistentvolume|resourceclaims|devicetaintrules|events patch|policies"
 
 
 def pod(name, cpus, **spec):
@@ -22,7 +26,7 @@ def pod(name, cpus, **spec):
 
 
 @pytest.mark.parametrize("version", [tools.OLDEST, tools.NEWEST], indirect=True)
-def test_it_places_wakes_and_preempts_with_its_own_rights_and_no_more(cluster, release, topology):
+def test_it_places_wakes_and_preempts_with_its_own_rights_and_no_more(cluster, release, topology, version):
     assert "schedulerName: nrt-scheduler" in release.apply(VALUES)
     topology.expect("cpu", [15, 16], within=90)
     extender, scheduler = release.ready("scheduler", "extender"), release.running("scheduler", "kube-scheduler")
@@ -66,3 +70,6 @@ def test_it_places_wakes_and_preempts_with_its_own_rights_and_no_more(cluster, r
     for process in (scheduler, extender):
         assert process.running
         assert "forbidden" not in process.log.lower()
+    if version == tools.NEWEST:  # Older schedulers read less.
+        unused = map(" ".join, unused_rights(cluster, NAMESPACE, "nrt-operator-scheduler"))
+        assert not [right for right in unused if not re.match(NOT_EXERCISED, right)]

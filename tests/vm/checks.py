@@ -12,18 +12,25 @@ from lab.waiting import wait
 
 from .build import REPOSITORY, WORKLOAD
 from .cgroups import Cgroup, ids, read_cgroups
-from .guest import PATIENCE, VmCluster, step
+from .guest import PATIENCE, VmCluster, is_ready, step
 
 ZONE_CPUS = (ids("0-3"), ids("4-7"))
 RESERVED = ids("0")
 HUGEPAGES = "hugepages-2Mi"
 MIB = 2**20
 COVERS = yaml.safe_load((CHART / "values.yaml").read_text())["kubelet"]["covers"]
-# An emulated scheduler can stall for longer than the usual lease lasts.
+# An emulated program on a busy machine can stall for longer than the usual lease lasts, or a probe waits.
 LEASE = {"leaseDuration": "10m", "renewDeadline": "9m", "retryPeriod": "30s"}
+PROBES = {
+    "startupProbe": {"periodSeconds": 10, "timeoutSeconds": 60},
+    "livenessProbe": {"timeoutSeconds": 120},
+    "readinessProbe": {"timeoutSeconds": 120},
+}
 VALUES = {
     "image": {"repository": REPOSITORY},
-    "scheduler": {"enabled": True, "replicas": 1, "config": {"leaderElection": LEASE}},
+    "agent": PROBES,
+    "controller": PROBES,
+    "scheduler": {"enabled": True, "replicas": 1, "config": {"leaderElection": LEASE}, "extender": PROBES} | PROBES,
 }
 
 
@@ -64,7 +71,8 @@ class Checks:
         step("Asking for hugepages that the node has, but no zone")
         self._create("too-many-pages", container("app", "100m", "32Mi", {HUGEPAGES: "160Mi"}, WORKLOAD))
         path = f"{PODS}/too-many-pages"
-        wait("a reason", lambda: "NUMA: " in self._api.get(path)["status"]["conditions"][0]["message"], PATIENCE, 1)
+        reason = "NUMA: no aligned room"
+        wait(reason, lambda: reason in self._api.get(path)["status"]["conditions"][0]["message"], PATIENCE, 1)
         assert "nodeName" not in self._api.get(path)["spec"]
         self._api.delete(path)
 
@@ -167,8 +175,7 @@ class Checks:
         return self._release.pods("agent")[0]["status"]["containerStatuses"][0]
 
     def _is_ready(self, component: str) -> bool:
-        conditions = self._release.pods(component)[0]["status"]["conditions"]
-        return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+        return is_ready(self._release.pods(component)[0])
 
 
 def _container_id(status: dict) -> str:

@@ -33,6 +33,11 @@ def step(text: str) -> None:
     print(f"== {text} ({minutes}:{seconds:02})", flush=True)
 
 
+def is_ready(body: dict) -> bool:
+    """Of a Node or a pod."""
+    return any(found["type"] == "Ready" and found["status"] == "True" for found in body["status"]["conditions"])
+
+
 class Guest(Program):
     """Two NUMA nodes, each a socket of two cores with two threads, and 2 GiB. Its disk forgets what it writes."""
 
@@ -109,8 +114,7 @@ class VmCluster(Cluster):
         }
         guest.run(f"mkdir -p /etc/kubernetes; cat >{authority}", plane.authority.certificate.read_text())
         guest.run("cat >/tmp/login && mv /tmp/login /etc/kubernetes/kubelet.conf", json.dumps(kubeconfig))
-        wait("the node", lambda: self.api.exists(NODE_PATH), PATIENCE, 1)
-        self.run("kubectl", "wait", "--for=condition=Ready", "--timeout=170s", "nodes", "--all")
+        wait("a ready node", lambda: is_ready(self.api.get(NODE_PATH)), PATIENCE, 1)
         self.api.patch(NODE_PATH, {"spec": {"taints": []}})  # No node controller runs to lift the first one.
 
     def save_logs(self, folder: Path) -> None:

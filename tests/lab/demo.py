@@ -1,4 +1,4 @@
-"""Runs the agent on a real kubelet with a made-up two-socket machine, and shows what it publishes."""
+"""Shows the product on three real kubelets: pods that are refused under the plain scheduler run under ours."""
 
 import argparse
 import os
@@ -7,14 +7,23 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import picture, pods, sandbox, tools
+from . import picture, sandbox, tools
+from .api import TOPOLOGIES
 from .cluster import Cluster
-from .pods import container, manifest
+from .fleet import Fleet
+from .pods import container, delete, manifest, run, settle
 from .program import LOGS
-from .services import Agent
-from .topology import Recorder
+from .random_pods import GPU
+from .waiting import wait
 
-GPU = "example.com/gpu"
+RESIDENTS = (
+    manifest("infer", container("app", 6, more={GPU: 3}), nodeName="n0"),
+    manifest("render", container("app", 7, more={GPU: 3}), nodeName="n0"),
+    manifest("db-0", container("app", 15), nodeName="n1"),
+    manifest("db-1", container("app", 15), nodeName="n2"),
+)
+ARRIVALS = ("train-0", "train-1")
+COLUMNS = "-o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName,PHASE:.status.phase,REASON:.status.reason"
 
 
 def main() -> int:
@@ -31,49 +40,74 @@ def main() -> int:
 
 
 def _demonstrate(*, keep: bool, drawing: Path | None) -> None:
-    _say(f"Starting etcd, an API server and kubelet {tools.NEWEST}.")
-    _say("The machine has two zones, each with 16 CPUs and 2 GPUs. CPU 0 is reserved.")
+    _say(f"Starting etcd, an API server, the stock scheduler and three kubelets ({tools.NEWEST}), each with nrt agent.")
+    _say("Each node has two zones, each with 16 CPUs and 4 GPUs. CPU 0 is reserved.")
     cluster = Cluster()
     cluster.reset()
-    cluster.plugin(GPU, {"gpu-0": [0], "gpu-1": [0], "gpu-2": [1], "gpu-3": [1]})
-    topology = Recorder(cluster.api)
+    fleet = Fleet(cluster)
+    fleet.start({}, {}, {}, extender=False)
+    for node in fleet.nodes:
+        _add_agent_pod(cluster, node)
 
-    def show_free_cpus(*expected: int) -> None:
-        topology.expect("cpu", expected)
-        _show(cluster, "kubectl get noderesourcetopologies")
+    _say("Some pinned pods run already. n0 has the most free CPUs, but they are split between its zones.")
+    for pod in RESIDENTS:
+        run(cluster, pod)
+    _show_free_cpus(fleet, n0="9,9", n1="0,16", n2="0,16")
 
-    _say("Starting nrt agent.")
-    Agent(cluster).start()
-    show_free_cpus(15, 16)
+    _say("Two pods of 10 CPUs arrive. The plain scheduler sees 18 free on n0, and its kubelet refuses both.")
+    assert _submit_arrivals(fleet) == ["Failed", "Failed"]
+    _show(cluster, f"kubectl get pods {COLUMNS}")
+    delete(cluster, *ARRIVALS)
 
-    _say("Pod `vm` pins 5 CPUs and takes a GPU. Its second container runs on the shared CPUs.")
-    pods.run(cluster, manifest("vm", container("compute", 5, "8Gi", {GPU: 1}), container("log", "500m")))
-    show_free_cpus(10, 16)
+    _say("The same scheduler, with nrt extender beside it, and the same pods.")
+    fleet.start_scheduler(extender=True)
+    assert _submit_arrivals(fleet) == ["Running", "Running"]
+    _show(cluster, f"kubectl get pods {COLUMNS}")
+    _show_free_cpus(fleet, n0="9,9", n1="0,6", n2="0,6")
 
-    _say("Pod `batch` pins 12 CPUs, which only the second zone has.")
-    pods.run(cluster, manifest("batch", container("work", 12, "16Gi"), restartPolicy="Never"))
-    show_free_cpus(10, 4)
-
-    _say("`batch` finishes. The pod stays, and its CPUs are free at once.")
-    pods.finish(cluster, "batch")
-    show_free_cpus(10, 16)
-
-    _say("Pod `train` pins 8 CPUs and takes two GPUs.")
-    pods.run(cluster, manifest("train", container("model", 8, "12Gi", {GPU: 2, "hugepages-1Gi": "2Gi"})))
-    show_free_cpus(10, 8)
-    _show(cluster, "nrt zones")
-    _show(cluster, "nrt holders")
-
-    _say("Pod `big` wants 12 CPUs. The node has 18 free, but no zone has 12.")
-    pods.create(cluster, manifest("big", container("app", 12), nodeName=None))
+    _say("Pod `big` wants 12 CPUs, which no zone has. It waits, and isn't refused.")
+    fleet.submit(manifest("big", container("app", 12)))
+    fleet.expect(admitted=len(RESIDENTS) + len(ARRIVALS), unschedulable=1)
+    _show(cluster, "nrt zones -r cpu")
     _show(cluster, "nrt explain big", exit_code=1)
-
     if drawing:
-        picture.draw(cluster, ["kubectl nrt zones", "kubectl nrt explain big"], drawing)
+        picture.draw(cluster, ["kubectl nrt zones -r cpu", "kubectl nrt explain big"], drawing)
+
+    _say("Pod `render` goes, and `big` runs in its zone.")
+    delete(cluster, "render")
+    settle(cluster, "big", "Running")
+    _show_free_cpus(fleet, n0="9,4", n1="0,6", n2="0,6")
+    _show(cluster, "nrt holders n0")
+
     if keep:
-        _say(f"This shell has kubectl and nrt. No scheduler runs, so give pods `nodeName: worker`. Logs: {LOGS}")
+        _say(f"This shell has kubectl and nrt. No container really runs, so any image will do. Logs: {LOGS}")
         subprocess.run([os.environ.get("SHELL", "sh")], env=cluster.environment, check=False)
     _say("Done. Nothing is left running." + ("" if keep else " To explore the cluster: make demo KEEP=1"))
+
+
+def _add_agent_pod(cluster: Cluster, node: str) -> None:
+    """The lab's agents are processes. `nrt` looks for the pods that the chart would run them in."""
+    pod = manifest(f"agent-{node}", {"name": "agent", "image": "nrt-operator"}, nodeName=node)
+    pod["metadata"]["labels"] = {"app.kubernetes.io/name": "nrt-operator", "app.kubernetes.io/component": "agent"}
+    cluster.api.create("/api/v1/namespaces/kube-system/pods", pod)
+
+
+def _submit_arrivals(fleet: Fleet) -> list[str]:
+    """One after the other. Returns their phases."""
+    phases = []
+    for name in ARRIVALS:
+        fleet.submit(manifest(name, container("app", 10)))
+        phases.append(settle(fleet.cluster, name, "Running", "Failed")["phase"])
+    return phases
+
+
+def _show_free_cpus(fleet: Fleet, **expected: str) -> None:
+    def published() -> dict[str, str]:
+        objects = (body["metadata"] for body in fleet.api.items(TOPOLOGIES))
+        return {metadata["name"]: metadata["annotations"]["nrt-operator/free-cpus"] for metadata in objects}
+
+    wait(f"free CPUs {expected}", lambda: published() == expected)
+    _show(fleet.cluster, "kubectl get noderesourcetopologies")
 
 
 def _say(text: str) -> None:

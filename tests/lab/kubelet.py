@@ -107,7 +107,7 @@ class Kubelet(Program):
         wait("pod resources socket", lambda: self.require_running() and self.allocatable() is not None, 120)
         if api_server:
             # The device manager starts last, and first removes the socket of any plugin that came too early.
-            wait("resource managers", lambda: self.require_running() and _listens(_PLUGIN_REGISTRY), 120)
+            wait("resource managers", lambda: self.require_running() and device_manager_listens(), 120)
             if plugin:
                 plugin.register()
                 wait("the plugin's devices", lambda: self.allocatable().get("devices"))
@@ -165,6 +165,6 @@ class Kubelet(Program):
         return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
 
 
-def _listens(path: Path) -> bool:
+def device_manager_listens() -> bool:
     with socket.socket(socket.AF_UNIX) as client:
-        return client.connect_ex(str(path)) == 0
+        return client.connect_ex(str(_PLUGIN_REGISTRY)) == 0

@@ -29,7 +29,7 @@ help: ## List the targets
 
 install: $(VENV) ## Install the project and its development tools into .venv
 
-demo: $(VENV) ## Run the agent on a real kubelet; KEEP=1 ends in a shell inside the cluster
+demo: $(VENV) ## Show the product on three real kubelets; KEEP=1 ends in a shell inside the cluster
 	@PYTHONPATH=tests $(BIN)/python -m lab.demo $(if $(KEEP),--keep)
 
 test: $(VENV) ## Run every test
@@ -51,12 +51,17 @@ agreement: PODS ?= 1200
 agreement: $(VENV) ## Set explain's answers beside the real kubelet's, for PODS seeded pods
 	PYTHONPATH=tests $(BIN)/python -m lab.agreement --pods $(PODS)
 
+soak: PODS ?= 1000
+soak: SEED ?= 0
+soak: $(VENV) ## Schedule PODS seeded pods through the extender, on six kubelets with mixed settings
+	MIXED_PODS=$(PODS) MIXED_SEED=$(SEED) $(BIN)/pytest -s tests/cluster/extender -k mixed_pods
+
 walk: STEPS ?= 100
-walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9
+walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9 10 11
 walk: $(VENV) ## Walk at random against the kubelet's ledger, for STEPS steps from each of SEEDS
 	WALK_STEPS=$(STEPS) WALK_SEEDS="$(SEEDS)" $(BIN)/pytest $(PARALLEL) tests/cluster/agent/test_walk.py
 
-bench: BENCHES ?= updater growth cluster_scale api_cost
+bench: BENCHES ?= updater scheduling growth cluster_scale operators_at_scale api_cost
 bench: $(VENV) ## Run the BENCHES, on an idle machine. PEER is another updater's command, to run beside ours.
 	for name in $(BENCHES); do PYTHONPATH=tests $(BIN)/python -m bench.$$name $(if $(PEER),"$(PEER)") || exit; done
 

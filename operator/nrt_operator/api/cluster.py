@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from os import PathLike, fspath
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from nrt_operator.api.manifests import Manifest, templates_in
 from nrt_operator.core.cluster.dra import DraStock
@@ -16,6 +16,7 @@ from nrt_operator.core.cluster.topology import Topology
 from nrt_operator.core.fit.capacity import Capacity, measure, shape_of
 from nrt_operator.core.fit.explanation import Explanation, explain_in
 from nrt_operator.core.fit.waiting import WaitingPods, explain_waiting, sort_alike
+from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.kube.blocking_client import BlockingClient
 from nrt_operator.kube.inventory import Inventory
 from nrt_operator.kube.login import log_in
@@ -64,12 +65,13 @@ class Cluster:
     def zones(self, nodes: Sequence[str] = ()) -> Iterator[NodeZones]:
         """Each node's figures, as they arrive."""
         dra = self._inventory.dra_devices()
-        for topology in self._inventory.topologies(nodes):
+        for topology in self._inventory.topologies(_listed(nodes)):
             yield NodeZones(topology, [] if dra is None else dra[topology.node].stocks(topology))
 
     def holders(self, nodes: Sequence[str] = ()) -> Iterator[Occupancy]:
         """Which container holds what in which zone."""
-        topologies, pods = {found.node: found for found in self._inventory.topologies(nodes)}, defaultdict(list)
+        topologies = {found.node: found for found in self._inventory.topologies(_listed(nodes))}
+        pods = defaultdict(list)
         for counted in self._inventory.pods(topologies, finished=True):
             pods[counted.node].append(counted.pod)
         dra = self._inventory.dra_devices()
@@ -114,8 +116,8 @@ class Cluster:
         home = self._work_in(namespace)
         if queue := sort_alike(self._inventory.waiting_pods(None if all_namespaces else home)):
             ours = self._schedulers(alike.first for alike in queue)
-            survey = self._inventory.survey(nodes, budgets=make_room)
-            yield from explain_waiting(survey, queue, ours, scheduler, make_room)
+            survey = self._inventory.survey(_listed(nodes), budgets=make_room)
+            yield from explain_waiting(survey, queue, ours, _checked(scheduler), make_room)
 
     def capacity(
         self,
@@ -125,16 +127,17 @@ class Cluster:
         scheduler: SchedulerKind | None = None,
     ) -> list[Capacity]:
         """How many more fit of each pod in the manifest, or of one container with these limits."""
-        if (manifest is None) == (resources is None):
-            raise TypeError("capacity() takes either a manifest or resources")
-        shapes = [shape_of(resources or {})] if manifest is None else manifest
-        return list(map(measure, self.explain(shapes, scheduler=scheduler)))
+        if manifest is not None and resources is None:
+            return [measure(found) for found in self.explain(manifest, scheduler=scheduler)]
+        if manifest is None and resources is not None:
+            return [measure(found, resources) for found in self.explain([shape_of(resources)], scheduler=scheduler)]
+        raise TypeError("capacity() takes either a manifest or resources")
 
     def _explain(
         self, templates: Sequence[Template], nodes: Sequence[str], scheduler: SchedulerKind | None, make_room: bool
     ) -> list[Explanation]:
-        survey, ours = self._inventory.survey(nodes, budgets=make_room), self._schedulers(templates)
-        return [explain_in(survey, template, ours, scheduler, make_room) for template in templates]
+        survey, ours = self._inventory.survey(_listed(nodes), budgets=make_room), self._schedulers(templates)
+        return [explain_in(survey, template, ours, _checked(scheduler), make_room) for template in templates]
 
     def _schedulers(self, templates: Iterable[Template]) -> Mapping[str, OurScheduler] | None:
         named = {template.body["spec"].get("schedulerName") or DEFAULT_SCHEDULER for template in templates}
@@ -143,3 +146,14 @@ class Cluster:
     def _work_in(self, namespace: str | None) -> str:
         self._inventory.namespace = namespace or self._inventory.rest.login.namespace
         return self._inventory.namespace
+
+
+def _listed(nodes: Sequence[str]) -> Sequence[str]:
+    """One name is a sequence of strings too."""
+    return [nodes] if isinstance(nodes, str) else nodes
+
+
+def _checked(scheduler: SchedulerKind | None) -> SchedulerKind | None:
+    if scheduler not in (None, *get_args(SchedulerKind)):
+        raise ParseError(f"the scheduler's kind is {quote(scheduler)}; it takes stock, plugin or extender")
+    return scheduler

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nrt_operator.core.cluster.manifests import Template, find_templates
+from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.sources.files import MIB, load_documents, read_documents
 
 MAX_MANIFEST_BYTES = 16 * MIB
@@ -18,6 +19,8 @@ Manifest = PathLike[str] | str | bytes | Mapping[str, object] | Sequence[Mapping
 def templates_in(manifest: Manifest) -> list[Template]:
     if isinstance(manifest, PathLike):
         return find_templates(read_documents(Path(manifest), MAX_MANIFEST_BYTES), str(manifest))
+    if isinstance(manifest, str) and ":" not in manifest:
+        raise ParseError(f"{quote(manifest)} is no YAML or JSON manifest; for a file, pass a pathlib.Path")
     if isinstance(manifest, str | bytes):
         data = manifest.encode(errors="replace") if isinstance(manifest, str) else manifest
         return read_templates(io.BytesIO(data), "the manifest")

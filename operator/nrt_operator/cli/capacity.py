@@ -57,6 +57,7 @@ class CapacityRecord(TypedDict):
     pools: list[HeadroomRecord] | None
     nodes: list[HeadroomRecord]
     excludedNodes: int
+    allPodsKnown: bool
     notChecked: list[str]
 
 
@@ -126,6 +127,7 @@ def _record(capacity: Capacity, label: str | None) -> CapacityRecord:
         "pools": None if label is None else list(map(_headroom_record, capacity.by_label(label))),
         "nodes": list(map(_headroom_record, capacity.nodes)),
         "excludedNodes": capacity.excluded,
+        "allPodsKnown": capacity.all_pods_known,
         "notChecked": list(NOT_CHECKED),
     }
 
@@ -149,31 +151,36 @@ def _csv_rows(item: CapacityRecord) -> Iterator[Record]:
 
 
 def _show(screen: Screen, capacity: Capacity, label: str | None, wide: bool) -> None:
+    _show_summary(screen, capacity)
+    click.echo()
+    if capacity.nodes and label is not None:
+        _show_table(screen, label, capacity.by_label(label), wide, pools=True)
+    if capacity.nodes and (label is None or wide):
+        _show_table(screen, "node", capacity.nodes if wide else capacity.nodes[:_NODES_SHOWN], wide, pools=False)
+        if not wide and (others := len(capacity.nodes) - _NODES_SHOWN) > 0:
+            screen.lines([[f"{count(others, 'more node')}: see -o wide, or --by LABEL."], []])
+
+
+def _show_summary(screen: Screen, capacity: Capacity) -> None:
     explanation, total = capacity.explanation, capacity.total
-    lead = Styled(f"{explanation.title}:", "bold green" if total.copies else "bold red")
-    fit = f"{'' if total.exact else 'at least '}{total.copies:,} more fit on {count(total.nodes, 'node')}"
-    screen.prose(f"{fit}. Node-wide arithmetic promises {total.node_wide_copies:,}.", lead=lead)
+    at_least, up_to = ("", "") if total.exact else ("at least ", "up to ")
+    at_most = "" if capacity.all_pods_known else "at most "
+    screen.prose(
+        f"{at_least}{total.copies:,} more fit on {count(total.nodes, 'node')}. "
+        f"Node-wide arithmetic promises {at_most}{total.node_wide_copies:,}.",
+        lead=Styled(f"{explanation.title}:", "bold green" if total.copies else "bold red"),
+    )
     screen.prose(describe_requests(explanation.counted), 1, Styled("requests:", "dim"))
-    for name, (free, stranded) in total.resources.items():
-        lost = f"{'' if total.exact else 'up to '}{format_amount(name, stranded)}"
-        screen.prose(
-            f"{format_amount(name, free)} free, and {lost} can't be used by this shape", 1, Styled(f"{name}:", "bold")
-        )
+    for name, leftover in total.resources.items():
+        free, stranded = (format_amount(name, amount) for amount in leftover)
+        words = f"{at_most}{free} free, and {up_to}{stranded} can't be used by this shape"
+        screen.prose(words, 1, Styled(f"{name}:", "bold"))
     for note in explanation.notes:
         screen.prose(note, 1, Styled("note:", "yellow"))
     for group in explanation.groups:
         if group.standing in ("unknown", "excluded"):
             words = "can't tell" if group.standing == "unknown" else "ruled out"
             screen.prose(f"{count(len(group.verdicts), 'node')}, {words}: {group.cause}", 1, Styled("note:", "yellow"))
-    click.echo()
-    if not capacity.nodes:
-        return
-    if label is not None:
-        _show_table(screen, label, capacity.by_label(label), wide, pools=True)
-    if label is None or wide:
-        _show_table(screen, "node", capacity.nodes if wide else capacity.nodes[:_NODES_SHOWN], wide, pools=False)
-        if not wide and (others := len(capacity.nodes) - _NODES_SHOWN) > 0:
-            screen.lines([[f"{count(others, 'more node')}: see -o wide, or --by LABEL."], []])
 
 
 def _show_table(screen: Screen, title: str, rooms: Sequence[Headroom], wide: bool, pools: bool) -> None:

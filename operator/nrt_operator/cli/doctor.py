@@ -11,7 +11,6 @@ from nrt_operator.cli.asking import with_warnings
 from nrt_operator.cli.connection import output_option
 from nrt_operator.cli.terminal import Screen, Styled
 from nrt_operator.core.cluster.findings import CHECKS, FLEETING, Finding, Scheduler, examine_node, find_stranded_pods
-from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.cluster.schedulers import named_scheduler
 from nrt_operator.core.cluster.wording import count, some
 from nrt_operator.core.fit.rejection import find_refusals
@@ -69,8 +68,11 @@ def _look(inventory: Inventory, scheduler: Scheduler, ignore: Sequence[str]) -> 
         agents[agent.node].append(agent)
     selections, ours = inventory.agent_selections(), inventory.schedulers()
     has_extender = any(found.kind == "extender" and found.ready for found in (ours or {}).values())
-    waiting = inventory.waiting_pods(None)
-    findings = list(find_stranded_pods((count_pod(pod).name, named_scheduler(pod, ours)) for pod in waiting))
+    waiting = (
+        ("{namespace}/{name}".format_map(pod["metadata"]), named_scheduler(pod, ours))
+        for pod in inventory.waiting_pods(None)
+    )
+    findings = list(find_stranded_pods(waiting))
     for node in nodes:
         topology = survey.topologies.get(node.name)
         left_out = selections and all(selection.mismatch(node) for selection in selections)

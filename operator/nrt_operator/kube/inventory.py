@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from http import HTTPStatus
@@ -215,9 +216,9 @@ class Inventory:
                 yield found
 
     def _nodes(self, only: Sequence[str], finished_pods: bool, note: Callable[[Body], None]) -> list[ClusterNode]:
-        selected = self._selected() if only else None
-        bodies = map(self._node, filter(selected, dict.fromkeys(only))) if only else self.rest.items(NODES, self._query)
-        nodes = list(self.parsed(parse_node, bodies))
+        named = map(self._node, filter(self._selected(), dict.fromkeys(only))) if only else None
+        nodes = list(self.parsed(parse_node, named or self.rest.items(NODES, self._query)))
+        self._with_unread_pods.clear()
         nodes = with_pods(nodes, self._pods({node.name: node.kubelet_version for node in nodes}, finished_pods, note))
         unsure = self._with_unread_pods if self.sees_all_pods else {node.name for node in nodes}
         return [replace(node, all_pods_known=False) if node.name in unsure else node for node in nodes]
@@ -237,18 +238,16 @@ class Inventory:
 
     def _visible_pods(self, query: Query) -> Iterator[Body]:
         """Those of all namespaces, or else of the one that the user works in, or else none."""
-        for everywhere in (True, False)[not self.sees_all_pods :]:
-            try:
-                yield from self.rest.items(PODS if everywhere else pods_path(self.namespace), query)
-            except ApiError as error:
-                if error.status != HTTPStatus.FORBIDDEN:
-                    raise
-                self.sees_all_pods = False
-            else:
-                if not everywhere:
-                    self._warn(f"you may list pods only in {self.namespace}, so other namespaces' pods are left out")
+        if self.sees_all_pods:
+            with _unless_forbidden():
+                yield from self.rest.items(PODS, query)
                 return
-        self._warn(f"you may not list pods, not even in {self.namespace}, so all pods are left out; -n names another")
+            self.sees_all_pods = False
+        with _unless_forbidden():
+            yield from self.rest.items(pods_path(self.namespace), query)
+            self._warn(f"you may list pods only in {self.namespace}, so other namespaces' pods are left out")
+            return
+        self._warn(f"you may not list pods, not even in the namespace {self.namespace}, so all pods are left out")
 
     def _budgets(self) -> dict[str, list[DisruptionBudget]]:
         by_namespace = defaultdict(list)
@@ -259,13 +258,10 @@ class Inventory:
 
     def _optional(self, parse: Callable[[Body], T], path: str, lack: str, query: Query | None = None) -> list[T] | None:
         """None if the list is forbidden. `lack` says what that does to the answer."""
-        try:
+        with _unless_forbidden():
             return list(self.parsed(parse, self.rest.items(path, query)))
-        except ApiError as error:
-            if error.status != HTTPStatus.FORBIDDEN:
-                raise
-            self._warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
-            return None
+        self._warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
+        return None
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -290,3 +286,13 @@ class Inventory:
             return lambda _: True
         matching = {body["metadata"]["name"] for body in self.rest.items(NODES, self._query, metadata_only=True)}
         return lambda name: name in matching
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """A 403 ends the block, and the code after it goes on."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise

@@ -148,7 +148,7 @@ def _template(title: str, name: str, given: _Fields, path: str) -> Template:
         raise ParseError(f"{path}: {error}") from error
     spec |= {key: given[key] for key in _PLACEMENT_FIELDS if given.get(key)}
     spec |= {key: str(given.get(key) or "") for key in ("runtimeClassName", "schedulerName")}
-    spec["overhead"] = _quantities(given.get("overhead"), f"{path}.overhead")
+    spec["overhead"] = checked_quantities(given.get("overhead"), f"{path}.overhead")
     body = {"metadata": {"name": name}, "spec": spec}
     requests, limits = _resources(given.get("resources"), f"{path}.resources")
     if not (requests or limits):
@@ -195,14 +195,15 @@ def _resources(given: object, path: str) -> tuple[dict[str, object], dict[str, o
     for key in resources:
         if key not in _RESOURCE_FIELDS:
             raise ParseError(f"{path} has the key {quote(key)}; it takes `requests` and `limits`")
-    requests, limits = (_quantities(resources.get(key), f"{path}.{key}") for key in ("requests", "limits"))
+    requests, limits = (checked_quantities(resources.get(key), f"{path}.{key}") for key in ("requests", "limits"))
     for name in requests:
         if name in limits and parse_quantity(requests[name]) > parse_quantity(limits[name]):
             raise ParseError(f"{path} requests more {name} than its limit")
     return requests, limits
 
 
-def _quantities(given: object, path: str) -> dict[str, object]:
+def checked_quantities(given: object, path: str) -> dict[str, object]:
+    """A mapping from resources to amounts. `path` names it in an error."""
     quantities = _mapping(given, path)
     for name, value in quantities.items():
         known = isinstance(name, str) and (name in (CPU, "ephemeral-storage") or is_memory(name) or "/" in name)

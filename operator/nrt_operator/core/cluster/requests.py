@@ -39,9 +39,7 @@ class CountedPod:
     overhead: Amounts  # Already part of the requests
     priority: int = 0
     tied_to_node: bool = False  # A DaemonSet's or a static pod, which comes back if it is removed
-    resized: Mapping[str, Amounts] = field(
-        default_factory=dict
-    )  # The kubelet's grant, where a container's spec differs
+    resized: Mapping[str, Amounts] = field(default_factory=dict)  # By container: a grant that differs from its spec
     failure: Failure | None = None
 
     @property

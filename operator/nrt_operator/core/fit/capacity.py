@@ -1,12 +1,11 @@
 """How many more pods of one shape fit, beside what node-wide arithmetic promises."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nrt_operator.core.cluster.manifests import Template, find_templates
+from nrt_operator.core.cluster.manifests import Template, checked_quantities, find_templates
 from nrt_operator.core.cluster.requests import PODS, Amounts
 from nrt_operator.core.cluster.wording import resource_order
 from nrt_operator.core.fit.explanation import Explanation
@@ -15,7 +14,7 @@ from nrt_operator.core.values.errors import ParseError
 from nrt_operator.core.values.names import CPU, MEMORY, is_memory
 
 # A pod is pinned only if it has both. These are too small to change a count.
-_TOKEN_AMOUNTS = {CPU: "1m", MEMORY: "1Mi"}
+_TOKEN_AMOUNTS: dict[str, object] = {CPU: "1m", MEMORY: "1Mi"}
 
 
 class Leftover(NamedTuple):
@@ -52,7 +51,13 @@ class Capacity:
         """How many nodes the shape may not go to. They are in no figure."""
         return len(self.explanation.verdicts) - len(self.nodes)
 
+    @property
+    def all_pods_known(self) -> bool:
+        """If not, what is free and what node-wide arithmetic promises are upper bounds."""
+        return all(verdict.node.all_pods_known for verdict in self.explanation.verdicts if not verdict.excluded)
+
     def by_label(self, label: str) -> list[Headroom]:
+        """One for each value of the nodes' label."""
         values = {verdict.node.name: verdict.node.labels.get(label) for verdict in self.explanation.verdicts}
         pools = defaultdict(list)
         for node in self.nodes:
@@ -62,23 +67,19 @@ class Capacity:
 
 def shape_of(resources: Mapping[str, object]) -> Template:
     """A pod of one container with these limits. It is Guaranteed unless it asks only for devices."""
-    if not resources:
+    if not (resources := checked_quantities(dict(resources), "shape")):
         raise ParseError("the shape names no resource")
     pinned = any(name == CPU or is_memory(name) for name in resources)
-    limits = {**(_TOKEN_AMOUNTS if pinned else {}), **resources}
-    pod = {"spec": {"containers": [{"name": "app", "resources": {"limits": limits}}]}}
-    try:
-        (template,) = find_templates([pod], "the shape")
-    except ParseError as error:  # The user wrote no manifest, so its paths would mean nothing.
-        raise ParseError(
-            re.sub(r".*?resources\.limits(\.)?", lambda found: "" if found[1] else "the shape", str(error), count=1)
-        ) from error
+    limits = (_TOKEN_AMOUNTS if pinned else {}) | resources
+    (template,) = find_templates([{"spec": {"containers": [{"name": "app", "resources": {"limits": limits}}]}}], "shape")
     return template._replace(title="Shape")
 
 
-def measure(explanation: Explanation) -> Capacity:
+def measure(explanation: Explanation, resources: Collection[str] = ()) -> Capacity:
+    """Tells what is stranded of those resources, or else of all that the pod requests."""
     requests = explanation.counted.requests
-    wanted = {name: requests[name] for name in sorted(requests, key=resource_order) if requests[name] and name != PODS}
+    names = sorted(resources or requests.keys() - {PODS}, key=resource_order)
+    wanted = {name: requests[name] for name in names if requests[name]}
     nodes = (_headroom(verdict, wanted) for verdict in explanation.verdicts if not verdict.excluded)
     return Capacity(explanation, sorted(nodes, key=lambda node: (-node.copies, -node.node_wide_copies, node.name)))
 

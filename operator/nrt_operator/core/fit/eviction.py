@@ -62,10 +62,12 @@ def fewest_victims(
     *,
     gone: Collection[str] = (),
     scheduler: SchedulerKind = "extender",
+    copies: int = 1,
 ) -> Victims | None:
     """None if removing them all isn't known to be enough. Between equal answers, earlier candidates are taken.
 
-    `gone` has pods that leave in any case. Raises UndecidedError if the pods' holdings aren't known.
+    `gone` has pods that leave in any case, and `copies` says how many like `pod` must fit. Raises UndecidedError if the
+    pods' holdings aren't known.
     """
     holdings = _Holdings(node, topology)
 
@@ -73,7 +75,7 @@ def fewest_victims(
         emptier, zones = holdings.without({*gone, *victims})
         if any(amount > emptier.free(name) for name, amount in pod.requests.items() if emptier.allocatable.get(name)):
             return False
-        return judge(pod, emptier, replace(zones, annotations={}), scheduler, max_copies=1).fits == "yes"
+        return judge(pod, emptier, replace(zones, annotations={}), scheduler, max_copies=copies).copies == copies
 
     if makes_room(()):
         return Victims([], fewest=True)

@@ -11,7 +11,7 @@ from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import find_occupancy
 from nrt_operator.core.cluster.requests import CountedPod, exclusive_requests
 from nrt_operator.core.cluster.schedulers import NamedScheduler, OurScheduler, SchedulerKind, named_scheduler
-from nrt_operator.core.cluster.selection import Selection, parse_selection
+from nrt_operator.core.cluster.selection import parse_selection
 from nrt_operator.core.cluster.survey import Survey
 from nrt_operator.core.cluster.topology import Topology
 from nrt_operator.core.cluster.wording import count, some
@@ -103,19 +103,20 @@ def explain_in(
     if pod.admitted:  # Its scheduler set the node's name, and would choose again for another like it.
         selection = replace(selection, node_name=None)
     scheduler = named_scheduler(template.body, ours, "none" if selection.node_name else kind)
+    running = _same_shape(template.running, counted)
+    served = {other.node for other in running} if template.per_node else set()
     verdicts, rejection = [], None
     for node in survey.nodes:
         if node is home and "uid" in template.body["metadata"] and not pod.admitted:  # It must not compete with itself.
             node = replace(node, pods=[other for other in node.pods if other.name != counted.name])
-        verdicts.append(
-            _judge(counted_on(node.kubelet_version), node, survey, selection, scheduler.kind, template.per_node)
-        )
+        obstacle = "it has its pod there already" if node.name in served else selection.obstacle(node)
+        verdict = _judge(counted_on(node.kubelet_version), node, survey, obstacle, scheduler.kind, template.per_node)
+        verdicts.append(verdict)
         if node.name == counted.node and was_refused(status):
-            rejection = examine(counted, status, verdicts[-1])
+            rejection = examine(counted, status, verdict)
     verdicts.sort(
         key=lambda verdict: (verdict.node.name != counted.node, BEST_FIRST.index(verdict.standing), len(verdict.lacks))
     )
-    running = _same_shape(template.running, counted)
     explanation = Explanation(
         title=template.title,
         counted=counted,
@@ -128,24 +129,24 @@ def explain_in(
     )
     if find_room and not explanation.all_fit:
         spared = {other.name for other in running}
-        return replace(explanation, room=make_room(counted, verdicts, scheduler.kind, survey.budgets, spared))
+        wanting = [verdict for verdict in verdicts if not (template.per_node and verdict.copies)]
+        return replace(explanation, room=make_room(counted, wanting, scheduler.kind, survey.budgets, spared))
     return explanation
 
 
 def _judge(
-    counted: CountedPod, node: ClusterNode, survey: Survey, selection: Selection, kind: SchedulerKind, only_one: bool
+    counted: CountedPod, node: ClusterNode, survey: Survey, obstacle: str | None, kind: SchedulerKind, only_one: bool
 ) -> Verdict:
-    topology, obstacle = survey.topologies.get(node.name), selection.obstacle(node)
+    topology = survey.topologies.get(node.name)
     verdict = judge(counted, node, topology, kind, max_copies=1 if obstacle or only_one else None)
     if obstacle:
         return replace(
             verdict, scheduler=Opinion("no", obstacle), excluded=True, copies=0, copies_exact=True, node_wide_copies=0
         )
-    if (
-        verdict.fits == "no"
-        and (when_empty := judge(counted, *emptied(node, topology), kind, max_copies=1)).fits == "no"
-    ):
-        verdict = replace(verdict, never=when_empty.cause)
+    if verdict.fits == "no":
+        when_empty = judge(counted, *emptied(node, topology), kind, max_copies=1)
+        if when_empty.fits == "no":
+            verdict = replace(verdict, never=when_empty.cause)
     if survey.is_stale(node.name) and any(exclusive_requests(counted.pod, part) for part in counted.pod.containers):
         verdict = replace(verdict, stale=True)
     return verdict
@@ -171,9 +172,7 @@ def _same_shape(pods: Iterable[CountedPod], pattern: CountedPod) -> list[Counted
 
 def _count_replicas(template: Template, running: Sequence[CountedPod], verdicts: Sequence[Verdict]) -> Replicas | None:
     if template.per_node:
-        served = {counted.node for counted in running}
-        verdicts = [verdict for verdict in verdicts if not verdict.excluded and verdict.node.name not in served]
-        wanted = len(served) + len(verdicts)
+        wanted = len(running) + sum(not verdict.excluded for verdict in verdicts)
     elif template.replicas is not None:
         wanted = template.replicas
     else:

@@ -37,10 +37,13 @@ class RoomSearch(NamedTuple):
 def make_room(
     pod: CountedPod, verdicts: Iterable[Verdict], scheduler: SchedulerKind, budgets: Budgets, spared: Collection[str]
 ) -> RoomSearch:
-    """DaemonSet and static pods are spared as well, since they would come straight back."""
-    full = (verdict for verdict in verdicts if verdict.standing in ("not now", "unknown"))
+    """For one more pod than each node has room for now.
+
+    DaemonSet and static pods are spared as well, since they would come straight back.
+    """
+    hopeful = (verdict for verdict in verdicts if verdict.standing not in ("never", "excluded"))
     clearances, doubts = [], {}
-    for verdict in sorted(full, key=_shortfall)[:NODES_SEARCHED]:
+    for verdict in sorted(hopeful, key=lambda verdict: (verdict.copies, _shortfall(verdict)))[:NODES_SEARCHED]:
         try:
             found = list(_clearances(pod, verdict, scheduler, budgets, spared))
         except UndecidedError as doubt:
@@ -72,11 +75,11 @@ def _clearances(
     movable.sort(key=lambda other: (bool(_forbidding([other.name], budgets)), other.priority))
     names = [other.name for other in movable]
     for candidates in (names, [name for name in names if name not in budgets]):
-        if not (victims := fewest_victims(pod, node, topology, candidates, scheduler=scheduler)):
+        victims = fewest_victims(pod, node, topology, candidates, scheduler=scheduler, copies=verdict.copies + 1)
+        if victims is None or not victims.names:
             return
-        yield Clearance(
-            node.name, sorted(victims.names), victims.fewest, forbidding := _forbidding(victims.names, budgets)
-        )
+        forbidding = _forbidding(victims.names, budgets)
+        yield Clearance(node.name, sorted(victims.names), victims.fewest, forbidding)
         if not forbidding:
             return
 

@@ -124,7 +124,8 @@ def judge(
 
     admitted = kubelet.admits == opinion.admits == "yes"
     sure = min((from_dra[name].least // requests[name] for name in from_dra), default=admission.copies)
-    exact = (admission.copies_exact and sure >= admission.copies) if admitted else "no" in (kubelet[0], opinion[0])
+    refused = "no" in (kubelet.admits, opinion.admits)
+    exact = (admission.copies_exact and sure >= admission.copies) if admitted else refused
     return Verdict(
         node=node,
         topology=topology,
@@ -226,7 +227,7 @@ def _count_node_wide(
 def _doubt(requests: Mapping[str, int], node: ClusterNode, from_dra: Mapping[str, Room]) -> Opinion:
     """What a scheduler says that finds no shortage in what is known."""
     if not node.all_pods_known:
-        return Opinion("unknown", "it depends on the requests of pods that couldn't be read")
+        return Opinion("unknown", "node-wide, it depends on the requests of pods that couldn't be read")
     for name, room in from_dra.items():
         if room.least < requests[name]:
             return Opinion("unknown", f"it depends on whether DRA has {name} free there, which can't be counted")

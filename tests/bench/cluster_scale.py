@@ -1,6 +1,6 @@
 """The commands beside kubectl, on a real API server that holds a large cluster.
 
-Each Node is a copy of the lab's one real node at some stage of filling up, with the object and the pods that it had then.
+Each Node is a copy of the lab's one real node at some stage of filling up, with its object and pods of that time.
 """
 
 import base64

@@ -1,5 +1,6 @@
 """What `nrt explain` prints for people: the verdict, and then the reasons."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -54,7 +55,7 @@ def show_waiting(waiting: Iterable[WaitingPods], wide: bool) -> None:
         screen.prose(cause, lead=Styled(f"{count(len(names[cause]), 'pod')}:", "bold"))
         screen.prose(some(names[cause], len(names[cause]) if wide else _NAMES_SHOWN), 1)
         if first.scheduler and first.scheduler.complaint:
-            screen.prose(first.scheduler.complaint, 1, Styled("scheduler:", "dim"))
+            screen.prose(_without_preemption(first.scheduler.complaint), 1, Styled("scheduler:", "dim"))
         click.echo()
         if wide:
             _show_explanation(screen, first, wide=False)
@@ -119,7 +120,7 @@ def _show_pod(screen: Screen, explanation: Explanation) -> None:
         helper = "the topology plugin" if scheduler.kind == "plugin" else "the NUMA extender"
         screen.prose(f"{scheduler.name}, with {helper}", 1, Styled("scheduler:", "dim"))
     if scheduler and scheduler.complaint:
-        screen.prose(scheduler.complaint, 1, Styled("last attempt:", "dim"))
+        screen.prose(_without_preemption(scheduler.complaint), 1, Styled("last attempt:", "dim"))
     for note in explanation.notes:
         screen.prose(note, 1, Styled("note:", "yellow"))
     if (zones := explanation.admitted_zones) is not None:
@@ -127,6 +128,11 @@ def _show_pod(screen: Screen, explanation: Explanation) -> None:
         screen.prose(f"on {place}.", 1, Styled("admitted:", "green"))
     if explanation.rejection:
         _show_rejection(screen, explanation.rejection)
+
+
+def _without_preemption(complaint: str) -> str:
+    """kube-scheduler ends its message with what each of its post-filters tried, which says nothing of the cause."""
+    return re.split(r" (?:no new claims to deallocate|preemption:)", complaint)[0]
 
 
 def _show_rejection(screen: Screen, rejection: Rejection) -> None:

@@ -45,7 +45,7 @@ def test_what_a_kubelet_with_an_unreadable_static_pod_keeps_is_not_offered(clust
     assert topology.latest.per_zone("cpu") == [5, 0]
     assert topology.latest.per_zone("memory") == [18 * GI, 26 * GI]
     assert "staticPodPath" in agent.log
-    assert not admits(cluster, container("app", 6))
+    run(cluster, manifest("refused", container("app", 6)), "Failed")  # Such a kubelet completes no deletion either.
 
     broken.unlink()
     cluster.kubelet.restart()

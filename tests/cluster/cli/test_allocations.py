@@ -140,6 +140,7 @@ def test_namespaces_stay_apart_and_usage_comes_from_the_metrics_api(cluster):
 
     metrics = serve_pod_metrics(cluster)
     containers = [{"usage": {"cpu": "1499000001n", "memory": "1Gi"}}, {"usage": {"cpu": "0", "memory": "1024Ki"}}]
+    containers += [{"usage": {"cpu": "200u"}}] * 4  # Together they stay within the same millicore.
     body = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": "web"}}
     cluster.api.create(metrics, body | {"containers": containers})
     used = counted(cluster, "-u")

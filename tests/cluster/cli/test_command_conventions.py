@@ -12,7 +12,7 @@ from cluster.commands import agent_pod, items, nrt, prose, verdict
 from lab.api import TOPOLOGIES
 from lab.control_plane import CRD
 from lab.kubelet import NODE
-from lab.pods import container, create, manifest
+from lab.pods import container, create, manifest, run
 from lab.waiting import wait
 from nrt_operator.core.values import names
 from nrt_operator.kube import blocking_client
@@ -22,15 +22,15 @@ from nrt_operator.kube.login import log_in
 OURS = {names.MANAGED_BY_LABEL: names.MANAGED_BY}
 
 
-def add_object(cluster, name, labels=None, resource="cpu"):
+def add_object(cluster, name, labels=None, resource="cpu", available=(3, 7), zone_type="Node"):
     """As an older updater writes it: the policy is in the deprecated field, and figures are plain numbers."""
     zones = [
         {
             "name": f"node-{index}",
-            "type": "Node",
-            "resources": [{"name": resource, "capacity": 16, "allocatable": 16, "available": available}],
+            "type": zone_type,
+            "resources": [{"name": resource, "capacity": 16, "allocatable": 16, "available": free}],
         }
-        for index, available in enumerate([3, 7])
+        for index, free in enumerate(available)
     ]
     body = {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": name, "labels": labels}}
     cluster.api.create(TOPOLOGIES, body | {"zones": zones, "topologyPolicies": ["SingleNUMANodePodLevel"]})
@@ -169,3 +169,73 @@ def test_prune_spares_an_object_that_was_taken_over_after_it_was_listed(cluster)
 
         assert not inventory.delete_unchanged(listed)
     assert cluster.api.exists(f"{TOPOLOGIES}/{NODE}")
+
+
+def test_zones_narrows_sorts_and_adds_up(cluster):
+    add_object(cluster, "a-small")
+    add_object(cluster, "b-gpus", resource="example.com/gpu")
+    add_object(cluster, "c-large", available=[9, 9])
+
+    assert [each["node"] for each in items(cluster, "zones", "-r", "cpu", "-s", "available")] == ["c-large", "a-small"]
+    assert "Total 2 nodes, where pinned cpu 64 64 36 28" in prose(cluster, "zones", "-r", "cpu")
+
+
+def test_zones_of_other_types_are_shown_and_not_taken_for_numa_nodes(cluster):
+    add_object(cluster, NODE, zone_type="socket")
+
+    assert "cpu in zones of the type socket, which schedulers don't read node-0 16 16 13 3" in prose(cluster, "zones")
+    assert verdict(cluster, manifest("pod", container("app", 2)))["cause"] == "the object has no NUMA zones"
+
+
+def test_wide_characters_keep_the_columns_aligned(cluster):
+    add_object(cluster, NODE)
+    zones = cluster.api.get(f"{TOPOLOGIES}/{NODE}")["zones"]
+    zones[0] |= {"name": "区域零", "type": "socket"}
+    zones[1] |= {"name": "zone-1", "type": "socket"}
+    cluster.api.patch(f"{TOPOLOGIES}/{NODE}", {"zones": zones})
+
+    wide, narrow = nrt(cluster, "zones").stdout.splitlines()[-2:]
+
+    assert narrow.index("16") - wide.index("16") == len("区域零")  # Each of them takes two columns.
+
+
+def test_one_malformed_object_gives_a_warning_and_the_answer_for_the_rest(cluster):
+    add_object(cluster, NODE)
+    add_object(cluster, "broken", available=["1e1.5", 1])
+
+    result = nrt(cluster, "zones", "-o", "json")
+
+    assert [each["node"] for each in json.loads(result.stdout)["items"]] == [NODE]
+    assert result.stderr.startswith("Warning: left out the object broken:")
+
+
+@pytest.mark.parametrize("command", ["zones", "holders", "explain"])
+def test_what_is_no_name_is_refused_in_one_line(cluster, command):
+    for name in ("", "..", "deploy/", "pod/../nodes", "a\nb"):
+        result = nrt(cluster, command, name, code=2)
+        assert (result.stdout, result.stderr.count("\n")) == ("", 1), name
+
+
+def test_a_user_of_one_namespace_gets_what_can_be_answered(cluster, agent, topology, request):
+    def kubectl(words):
+        cluster.run("kubectl", *words.split())
+
+    agent.start()
+    run(cluster, manifest("mine", container("app", 10)))
+    cluster.api.create("/api/v1/namespaces/kube-public/pods", manifest("theirs", container("app", 10)))
+    topology.expect("cpu", [5, 6])
+    request.addfinalizer(lambda: kubectl("delete clusterrole,clusterrolebinding,role,rolebinding tenant"))
+    kubectl("create clusterrole tenant --verb=get,list --resource=nodes,noderesourcetopologies")
+    kubectl("create clusterrolebinding tenant --clusterrole=tenant --user=tenant")
+    kubectl("create role tenant --verb=get,list --resource=pods")
+    kubectl("create rolebinding tenant --role=tenant --user=tenant")
+
+    held = wait("the rights", lambda: (found := nrt(cluster, "holders", "--as=tenant", code=(0, 2))).stdout and found)
+
+    assert "you may list pods only in default" in held.stderr
+    assert "kube-public/theirs app ? cpu 10" in " ".join(held.stdout.split())
+    answers = {cpus: verdict(cluster, manifest("new", container("app", cpus)), "--as=tenant") for cpus in (6, 7)}
+    assert [(said["fits"], said["kubelet"]["admits"]) for said in answers.values()] == [
+        ("unknown", "yes"),
+        ("no", "no"),
+    ]

@@ -34,9 +34,7 @@ def test_ctrl_c_during_a_request_exits_quietly_with_130(tmp_path):
             f"current-context: c\ncontexts: [{{name: c, context: {{cluster: c}}}}]\nclusters: [{cluster}]"
         )
         command = [*NRT, "zones", f"--kubeconfig={tmp_path}/config"]
-        # A shell makes its background jobs ignore SIGINT.
-        hear = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear) as nrt, server.accept()[0]:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as nrt, server.accept()[0]:
             nrt.send_signal(signal.SIGINT)
             assert (nrt.communicate(timeout=30)[1], nrt.returncode) == ("", 130)
 

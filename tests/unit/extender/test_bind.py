@@ -7,8 +7,9 @@ import pytest
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.extender import binder
 from nrt_operator.extender.binder import IN_DOUBT_SECONDS, NotBoundError
+from unit.bodies import pod, topology
 
-from .rig import Rig, pod, topology
+from .rig import Rig
 
 
 async def settle():

@@ -10,8 +10,9 @@ from nrt_operator.core.values import names
 from nrt_operator.extender import judge
 from nrt_operator.extender.node_state import STALE_SECONDS
 from nrt_operator.extender.verbs import NotReadyError
+from unit.bodies import node, pod, topology
 
-from .rig import Rig, node, pod, topology
+from .rig import Rig
 
 AGENT_LABELS = dict(label.split("=") for label in names.AGENT_POD_SELECTOR.split(","))
 

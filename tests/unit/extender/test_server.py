@@ -12,8 +12,9 @@ from nrt_operator.core.values.errors import SettingError
 from nrt_operator.extender.server import MAX_REQUEST_BYTES, serve
 from nrt_operator.extender.settings import Address, ExtenderSettings
 from nrt_operator.service.settings import load_settings
+from unit.bodies import node, pod, topology
 
-from .rig import Rig, node, pod, topology
+from .rig import Rig
 
 POD = pod("new", 10)
 

@@ -3,8 +3,9 @@
 import asyncio
 
 from nrt_operator.extender.waker import MAX_WAKEUPS
+from unit.bodies import node, pod, topology
 
-from .rig import Rig, node, pod, topology
+from .rig import Rig
 
 
 def rejected(rig, body, *nodes):

@@ -71,7 +71,8 @@ def shape_of(resources: Mapping[str, object]) -> Template:
         raise ParseError("the shape names no resource")
     pinned = any(name == CPU or is_memory(name) for name in resources)
     limits = (_TOKEN_AMOUNTS if pinned else {}) | resources
-    (template,) = find_templates([{"spec": {"containers": [{"name": "app", "resources": {"limits": limits}}]}}], "shape")
+    spec = {"containers": [{"name": "app", "resources": {"limits": limits}}]}
+    (template,) = find_templates([{"spec": spec}], "shape")
     return template._replace(title="Shape")
 
 

@@ -186,7 +186,7 @@ def _notes(verdicts: Sequence[Verdict], scheduler: NamedScheduler, outdated: int
     if scheduler.stopped:
         yield f"it names the scheduler {scheduler.name}, which isn't running"
     if stale := [verdict.node.name for verdict in verdicts if verdict.stale]:
-        yield f"no ready agent keeps the figures of {some(stale)} current, so the answer there may be out of date"
+        yield f"no ready agent pod keeps the figures of {some(stale)} current, so the answer there may be out of date"
     passed = [verdict for verdict in verdicts if verdict.scheduler.admits == "yes"]
     traps = sum(verdict.kubelet.admits == "no" for verdict in passed)
     if traps and scheduler.kind in ("stock", "plugin"):

@@ -11,7 +11,7 @@ from nrt_operator.core.cluster.nodes import parse_node
 from nrt_operator.core.cluster.topology import parse_topology
 from nrt_operator.core.fit.arrivals import fit_in_any_order
 from nrt_operator.core.fit.kubelet import admit
-from unit.extender.rig import node, pod, topology
+from unit.bodies import node, pod, topology
 
 NODE = parse_node(node("a"))
 CPUS, GPUS = st.integers(0, 16), st.integers(0, 2)

@@ -8,7 +8,8 @@ import yaml
 
 from lab.kubelet import NODE, NODE_PATH
 from lab.machine import GI, Machine
-from lab.pods import PODS, admits, container, delete, finish, manifest, run, settle
+from lab.pods import PODS, admits, container, create, delete, finish, manifest, run, settle
+from lab.waiting import wait
 
 GPU = "example.com/gpu"
 
@@ -45,7 +46,10 @@ def test_what_a_kubelet_with_an_unreadable_static_pod_keeps_is_not_offered(clust
     assert topology.latest.per_zone("cpu") == [5, 0]
     assert topology.latest.per_zone("memory") == [18 * GI, 26 * GI]
     assert "staticPodPath" in agent.log
-    run(cluster, manifest("refused", container("app", 6)), "Failed")  # Such a kubelet completes no deletion either.
+    create(cluster, manifest("refused", container("app", 6)))
+    # Such a kubelet reports no refusal and completes no deletion, so only its log tells.
+    wait("the refusal", lambda: 'pod="default/refused" reason="TopologyAffinityError"' in cluster.kubelet.log)
+    delete(cluster, "refused", force=True)
 
     broken.unlink()
     cluster.kubelet.restart()

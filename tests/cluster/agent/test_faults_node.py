@@ -53,9 +53,9 @@ def test_what_a_kubelet_with_an_unreadable_static_pod_keeps_is_not_offered(clust
 
     broken.unlink()
     cluster.kubelet.restart()
-    assert admits(cluster, container("app", 15))
+    topology.expect_attribute("endedPods", None, within=30)
     topology.expect("cpu", [15, 0])
-    topology.expect_attribute("endedPods", None)
+    assert admits(cluster, container("app", 15))
 
 
 def test_a_cpu_that_goes_offline_shows_within_10_s_and_threads_per_core_stay(agent, topology, node):

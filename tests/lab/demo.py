@@ -33,18 +33,26 @@ def main() -> int:
     options = parser.parse_args()
     tools.install()
     try:
-        return sandbox.run(lambda: _demonstrate(keep=options.keep, drawing=options.picture))
+        return sandbox.run(lambda: _start_and_demonstrate(keep=options.keep, drawing=options.picture))
     except sandbox.UnavailableError as error:
         print(f"{error}.\nSee docs/contributing.md. `.venv/bin/nrt scan --sample` works anywhere.", file=sys.stderr)
         return 1
 
 
-def _demonstrate(*, keep: bool, drawing: Path | None) -> None:
+def _start_and_demonstrate(*, keep: bool, drawing: Path | None) -> None:
     _say(f"Starting etcd, an API server, the stock scheduler and three kubelets ({tools.NEWEST}), each with nrt agent.")
     _say("Each node has two zones, each with 16 CPUs and 4 GPUs. CPU 0 is reserved.")
     cluster = Cluster()
     cluster.reset()
-    fleet = Fleet(cluster)
+    demonstrate(Fleet(cluster), drawing)
+    if keep:
+        _say(f"This shell has kubectl and nrt. No container really runs, so any image will do. Logs: {LOGS}")
+        subprocess.run([os.environ.get("SHELL", "sh")], env=cluster.environment, check=False)
+    _say("Done. Nothing is left running." + ("" if keep else " To explore the cluster: make demo KEEP=1"))
+
+
+def demonstrate(fleet: Fleet, drawing: Path | None = None) -> None:
+    cluster = fleet.cluster
     fleet.start({}, {}, {}, extender=False)
     for node in fleet.nodes:
         _add_agent_pod(cluster, node)
@@ -79,17 +87,17 @@ def _demonstrate(*, keep: bool, drawing: Path | None) -> None:
     _show_free_cpus(fleet, n0="9,4", n1="0,6", n2="0,6")
     _show(cluster, "nrt holders n0")
 
-    if keep:
-        _say(f"This shell has kubectl and nrt. No container really runs, so any image will do. Logs: {LOGS}")
-        subprocess.run([os.environ.get("SHELL", "sh")], env=cluster.environment, check=False)
-    _say("Done. Nothing is left running." + ("" if keep else " To explore the cluster: make demo KEEP=1"))
-
 
 def _add_agent_pod(cluster: Cluster, node: str) -> None:
     """The lab's agents are processes. `nrt` looks for the pods that the chart would run them in."""
-    pod = manifest(f"agent-{node}", {"name": "agent", "image": "nrt-operator"}, nodeName=node)
+    pod = manifest(f"agent-{node}", {"name": "agent", "image": "app"}, nodeName=node)
     pod["metadata"]["labels"] = {"app.kubernetes.io/name": "nrt-operator", "app.kubernetes.io/component": "agent"}
-    cluster.api.create("/api/v1/namespaces/kube-system/pods", pod)
+    pods = "/api/v1/namespaces/kube-system/pods"
+    cluster.api.create(pods, pod)
+    wait(
+        f"the agent's pod on {node}",
+        lambda: cluster.api.get(f"{pods}/agent-{node}")["status"]["containerStatuses"][0]["ready"],
+    )
 
 
 def _submit_arrivals(fleet: Fleet) -> list[str]:

@@ -10,7 +10,7 @@ from nrt_operator.extender.pods import Shape, WatchedPod
 from nrt_operator.extender.waker import Waker
 
 MAX_SCORE = 10
-BIND_SECONDS = 0.05  # How long a filter waits to learn where the pod before it went
+BIND_SECONDS = 0.05  # How long after one pod has passed the next filter waits to learn where it went
 RELEASE_SECONDS = 0.3  # How long after a pod's end a filter waits for the figures, rather than reject every node
 CROWD_SECONDS = 1.0
 MAX_QUEUED = 4  # Binds that wait on one node
@@ -22,6 +22,7 @@ class Chooser:
     def __init__(self, cluster: ClusterState, judge: Judge, waker: Waker, strategy: str) -> None:
         self._cluster, self._judge, self._waker, self._packs = cluster, judge, waker, strategy == "pack"
         self._last_passed: str | None = None
+        self._bind_due = 0.0
         self._bind_came = asyncio.Event()
         self._busy: set[str] = set()  # Nodes with a crowd of binds, or with room about to appear
         cluster.on_node.append(lambda state: self._note_busy(state.name))
@@ -53,7 +54,7 @@ class Chooser:
             await asyncio.sleep(0.005)
         if passed:
             self._waker.note_passed(pod.uid)
-            self._last_passed = pod.uid
+            self._last_passed, self._bind_due = pod.uid, self._cluster.clock() + BIND_SECONDS
         else:
             timed = [name for name, answer in zip(nodes, answers, strict=True) if answer.is_timed]
             self._waker.note_rejected(pod, nodes, timed)
@@ -66,7 +67,7 @@ class Chooser:
         if self._last_passed:
             self._bind_came.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(BIND_SECONDS):
+                async with asyncio.timeout(self._bind_due - self._cluster.clock()):
                     await self._bind_came.wait()
             self._last_passed = None
 

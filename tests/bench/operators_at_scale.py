@@ -7,6 +7,7 @@ import asyncio
 import copy
 import http.client
 import json
+import os
 import random
 import statistics
 import sys
@@ -135,6 +136,7 @@ def controller_memory(cluster):
 
 
 def main():
+    os.environ.setdefault("GOGC", "400")  # At Go's 100, the API server and the scheduler set the rate on two cores.
     cluster = Cluster()
     cluster.reset(machine=SERVER)
     copies = Copies(cluster)

@@ -1,5 +1,6 @@
 """Puts the extender together."""
 
+import gc
 import logging
 from contextlib import aclosing
 
@@ -20,10 +21,14 @@ from nrt_operator.kube.login import log_in
 from nrt_operator.service.health import Health
 from nrt_operator.service.lifecycle import run_service
 
+# At Python's 700, every reply for a thousand nodes sets off collections, and in the end of the whole cache.
+GC_THRESHOLD = 50_000
+
 logger = logging.getLogger(__name__)
 
 
 async def run_extender(settings: ExtenderSettings) -> None:
+    gc.set_threshold(GC_THRESHOLD)
     login, health, cluster = log_in(settings.kubeconfig), Health(), ClusterState()
     logger.info("starting", extra={"version": __version__, "server": login.server})
     async with aclosing(ApiServer(login)) as api:

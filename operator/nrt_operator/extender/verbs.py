@@ -62,12 +62,13 @@ class Verbs:
         return reply | {"Nodes": {"items": [by_name[name] for name in passed]}}
 
     async def prioritize(self, request: Request) -> object:
+        """A node that is left out scores 0."""
         pod, names = self._pod(request), _nodes(request).names
         if pod.shape is None:
-            return []  # A node that is left out scores 0.
+            return []
         await self._require_ready()
         scores = self.chooser.prioritize(pod, pod.shape, names)
-        return [{"Host": name, "Score": score} for name, score in zip(names, scores, strict=True)]
+        return [{"Host": name, "Score": score} for name, score in zip(names, scores, strict=True) if score]
 
     async def bind(self, request: Request) -> object:
         args = BindingArgs(*map(text, fields(request, "PodName", "PodNamespace", "PodUID", "Node")))

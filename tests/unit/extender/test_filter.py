@@ -127,4 +127,4 @@ def test_aligned_comes_before_unaligned_and_that_before_undecided(clock, strateg
     rig = Rig(clock, strategy=strategy, undecided="pass").sync(*objects.values())
     reply = asyncio.run(rig.verbs.prioritize({"Pod": pod("new", 6), "NodeNames": list(objects)}))
     scores = {entry["Host"]: entry["Score"] for entry in reply}
-    assert [scores[name] for name in (*best, "unaligned", "undecided")] == [10, 8, 4, 0]
+    assert [scores.get(name, 0) for name in (*best, "unaligned", "undecided")] == [10, 8, 4, 0]

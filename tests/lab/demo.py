@@ -77,9 +77,10 @@ def demonstrate(fleet: Fleet, drawing: Path | None = None) -> None:
     fleet.submit(manifest("big", container("app", 12)))
     fleet.expect(admitted=len(RESIDENTS) + len(ARRIVALS), unschedulable=1)
     _show(cluster, "nrt zones -r cpu")
-    _show(cluster, "nrt explain big", exit_code=1)
+    _show(cluster, "nrt explain big --make-room", exit_code=1)
+    _show(cluster, f"nrt capacity --cpu 4 --memory 4Gi -r {GPU}=2")
     if drawing:
-        picture.draw(cluster, ["kubectl nrt zones -r cpu", "kubectl nrt explain big"], drawing)
+        picture.draw(cluster, ["kubectl nrt zones -r cpu", "kubectl nrt explain big --make-room"], drawing)
 
     _say("Pod `render` goes, and `big` runs in its zone.")
     delete(cluster, "render")

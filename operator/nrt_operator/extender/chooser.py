@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.judge import Answer, Grade, Judge
@@ -16,20 +17,28 @@ CROWD_SECONDS = 1.0
 MAX_QUEUED = 4  # Binds that wait on one node
 
 
+class _Passed(NamedTuple):
+    """The nodes that a filter has passed. The scheduler's next request is to score just those."""
+
+    uid: str
+    nodes: Sequence[str]
+    answers: Sequence[Answer]
+    bind_due: float
+
+
 class Chooser:
     """Tells the scheduler which nodes would admit a pod, and which of those are best."""
 
     def __init__(self, cluster: ClusterState, judge: Judge, waker: Waker, strategy: str) -> None:
         self._cluster, self._judge, self._waker, self._packs = cluster, judge, waker, strategy == "pack"
-        self._last_passed: str | None = None
-        self._bind_due = 0.0
+        self._last: _Passed | None = None
         self._bind_came = asyncio.Event()
         self._busy: set[str] = set()  # Nodes with a crowd of binds, or with room about to appear
         cluster.on_node.append(lambda state: self._note_busy(state.name))
 
     def note_bind(self, uid: str) -> None:
-        if uid == self._last_passed:
-            self._last_passed = None
+        if self._last and self._last.uid == uid:
+            self._last = None
             self._bind_came.set()
 
     async def filter(self, pod: WatchedPod, shape: Shape, nodes: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -54,22 +63,28 @@ class Chooser:
             await asyncio.sleep(0.005)
         if passed:
             self._waker.note_passed(pod.uid)
-            self._last_passed, self._bind_due = pod.uid, self._cluster.clock() + BIND_SECONDS
+            kept = [answer for answer in answers if answer.rejection is None]
+            if len(kept) > len(passed):  # Some were left out as crowded.
+                kept = self._judge.answers(pod, shape, passed)
+            self._last = _Passed(pod.uid, passed, kept, self._cluster.clock() + BIND_SECONDS)
         else:
             timed = [name for name, answer in zip(nodes, answers, strict=True) if answer.is_timed]
             self._waker.note_rejected(pod, nodes, timed)
         return passed, {name: answer.rejection for name, answer in zip(nodes, answers, strict=True) if answer.rejection}
 
     def prioritize(self, pod: WatchedPod, shape: Shape, nodes: Sequence[str]) -> list[int]:
-        return score(self._judge.answers(pod, shape, nodes), packs=self._packs)
+        last = self._last
+        just_filtered = last and last.uid == pod.uid and last.nodes == nodes and self._cluster.clock() < last.bind_due
+        answers = last.answers if last and just_filtered else self._judge.answers(pod, shape, nodes)
+        return score(answers, packs=self._packs)
 
     async def _wait_for_last_bind(self) -> None:
-        if self._last_passed:
+        if self._last:
             self._bind_came.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._bind_due - self._cluster.clock()):
+                async with asyncio.timeout(self._last.bind_due - self._cluster.clock()):
                     await self._bind_came.wait()
-            self._last_passed = None
+            self._last = None
 
     def _note_busy(self, name: str) -> None:
         state = self._cluster.nodes.get(name)
@@ -84,16 +99,17 @@ def score(answers: Sequence[Answer], *, packs: bool) -> list[int]:
 
     The bands fill the whole range, or the scheduler's own preference for empty nodes would outweigh packing.
     """
-    passed = [answer for answer in answers if answer.rejection is None]
-    grades = sorted({answer.grade for answer in passed})
+    fullnesses: dict[Grade, list[float]] = {grade: [] for grade in Grade}
+    for rejection, grade, fullness, _ in answers:
+        if rejection is None:
+            fullnesses[grade].append(fullness)
+    grades = [grade for grade in Grade if fullnesses[grade]]
     width = MAX_SCORE / (2 * len(grades) - 1) if grades else 0
-    scales: dict[Grade, tuple[float, float]] = {}  # The score at a fullness of zero, and its slope
+    bases, slopes = {}, {}  # The score at a fullness of zero, and how it rises
     for position, grade in enumerate(grades):
-        fullness = [answer.fullness for answer in passed if answer.grade is grade]
-        worst, best = sorted((min(fullness), max(fullness)), reverse=not packs)
-        slope = width / (best - worst) if best != worst else 0
-        scales[grade] = 2 * position * width - slope * worst, slope
+        worst, best = sorted((min(fullnesses[grade]), max(fullnesses[grade])), reverse=not packs)
+        slopes[grade] = width / (best - worst) if best != worst else 0
+        bases[grade] = 2 * position * width - slopes[grade] * worst
     return [
-        0 if answer.rejection else round(scales[answer.grade][0] + scales[answer.grade][1] * answer.fullness)
-        for answer in answers
+        0 if rejection else round(bases[grade] + slopes[grade] * fullness) for rejection, grade, fullness, _ in answers
     ]

@@ -55,7 +55,8 @@ def play_kubelet(cluster, pods, devices):
             device_state.append({"PodUID": uid, "ContainerName": "a", "ResourceName": DEVICE, "DeviceIDs": {zone: ids}})
         listed.append(pb.Pod(name=name, namespace="default", containers=[held]))
     totals = {
-        z: {"numberOfAssignments": blocks[z], "memoryMap": {"memory": {"reserved": blocks[z] * BLOCK}}} for z in zones
+        z: {"numberOfAssignments": blocks[z], "memoryMap": {"memory": {"reserved": blocks[z] * BLOCK}}, "cells": [z]}
+        for z in zones
     }
     for name, state in {
         "cpu_manager_state": {"policyName": "static", "defaultCpuSet": "", "entries": cpu_state},

@@ -56,6 +56,7 @@ class Copies:
             reply = await session.post(PODS, json=body)
             self._covered[name].append((await reply.json())["metadata"]["uid"])
         self._free[name] = [random.Random(number + zone).randrange(100) for zone in range(2)]
+        await session.post(TOPOLOGIES, json=self._object(name))
         await self._write(session, name)
 
     async def cover(self, session, pod):
@@ -67,6 +68,12 @@ class Copies:
         await self._write(session, name)
 
     async def _write(self, session, name):
+        """Without field management, which is most of what a write costs an API server that shares the cores."""
+        body = self._object(name)
+        body["metadata"]["managedFields"] = [{}]
+        await session.patch(f"{TOPOLOGIES}/{name}?fieldValidation=Ignore", json=body, headers=MERGE)
+
+    def _object(self, name):
         body = copy.deepcopy(self._topology)
         body["metadata"]["name"] = name
         for attribute in body["attributes"]:
@@ -74,8 +81,7 @@ class Copies:
                 attribute["value"] = encode_coverage(self._covered[name])
         for zone, cpus in zip(body["zones"], self._free[name], strict=True):
             next(resource for resource in zone["resources"] if resource["name"] == "cpu")["available"] = str(cpus)
-        headers = {"Content-Type": "application/apply-patch+yaml"}
-        await session.patch(f"{TOPOLOGIES}/{name}?fieldManager=nrt-agent", data=json.dumps(body), headers=headers)
+        return body
 
 
 def throughput(cluster, copies):

@@ -45,7 +45,7 @@ _BASE = {
     "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
     "cgroupsPerQOS": False,
-    "enforceNodeAllocatable": ["none"],  # An empty list is lost when drop-ins are merged.
+    "enforceNodeAllocatable": [],
     "evictionHard": {"memory.available": "100Mi"},
     "failSwapOn": False,
     "localStorageCapacityIsolation": False,

@@ -106,7 +106,8 @@ def test_memory_groups_are_the_kubelets_own_after_a_pod_came_and_went(cluster, a
 def test_a_config_with_the_oddities_that_the_kubelet_takes_is_read_as_it_reads_it(cluster, agent, topology):
     file, drop_ins = cluster.kubelet.config_file, Path(f"{cluster.kubelet.config_file}.d")
     cluster.kubelet.kill()
-    body = yaml.safe_dump(json.loads(file.read_text()))
+    # The lab's empty list would be lost when drop-ins are merged.
+    body = yaml.safe_dump(json.loads(file.read_text()) | {"enforceNodeAllocatable": ["none"]})
     file.write_text(
         f"{body}topologyManagerPolicy:\trestricted\t\ntopologyManagerScope: pod\n"
         "cpuManagerPolicyOptions: {full-pcpus-only: 'true'}\n---\ntopologyManagerPolicy: none\n"

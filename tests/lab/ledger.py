@@ -49,6 +49,11 @@ class Ledger:
         shared = _cpu_set(self._cpu_state["defaultCpuSet"])
         return {"cpu": [len(cpus & shared) for cpus in self._cpus]} | self._memory("free")
 
+    def pinned_pods(self) -> set[str]:
+        """The names of those with memory in the state file, of the pods that the API shows as live."""
+        entries = self._memory_state.get("entries", {})
+        return {pod["metadata"]["name"] for pod in self.live_pods if pod["metadata"]["uid"] in entries}
+
     def spanning_blocks(self) -> list[dict]:
         """Live pods' memory that lies in several zones."""
         blocks = (block for each in self._entries(self._memory_state, live=True) for block in each)

@@ -60,7 +60,14 @@ class Checks:
         """Checks the object, and this reading of the ledger, against admission itself."""
         version = self._topology.latest
         assert self._grants({"name": "probe", "image": "missing"})
-        purged = Ledger(self._cluster).written_as_free()
+        after = Ledger(self._cluster)
+        # A kubelet that restarts can refuse a running pod, and tells the API only once its containers have stopped.
+        if refused := ledger.pinned_pods() - after.pinned_pods():
+            for name in refused:
+                self._cluster.kubelet.runtime.finish(name)
+                assert settle(self._cluster, name, "Failed").get("reason")
+            return
+        purged = after.written_as_free()
         if not ledger.purge_order_matters():
             assert purged.items() <= ledger.available().items(), f"{purged} after a purge, {ledger.available()} before"
         if self._policy != "single-numa-node":

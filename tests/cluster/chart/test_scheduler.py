@@ -31,10 +31,14 @@ def test_it_places_wakes_and_preempts_with_its_own_rights_and_no_more(cluster, r
     topology.expect("cpu", [15, 16], within=90)
     extender, scheduler = release.ready("scheduler", "extender"), release.running("scheduler", "kube-scheduler")
 
-    # The node has 31 CPUs for the three, but no zone has room for two.
     for name in ("first", "second"):
         create(cluster, pod(name, 10))
         settle(cluster, name, "Running")
+    topology.expect("cpu", [5, 6])
+    # The scheduler retries by itself when a pod goes. Room that shows only later calls for a wake-up.
+    agent = release.running("agent")
+    agent.pause()
+    delete(cluster, "first")
     create(cluster, pod("third", 10))
     wait("a reason", lambda: "NUMA: " in cluster.api.get(f"{PODS}/third")["status"]["conditions"][0]["message"])
     assert cluster.api.get(f"{LEASES}/nrt-scheduler")["spec"]["holderIdentity"]
@@ -57,7 +61,7 @@ def test_it_places_wakes_and_preempts_with_its_own_rights_and_no_more(cluster, r
     for path in ("/api/v1/secrets", f"{LEASES.replace(NAMESPACE, 'kube-system')}/kube-scheduler"):
         assert refusal(api.get, path)
 
-    delete(cluster, "first")
+    agent.resume()
     settle(cluster, "third", "Running")
 
     cluster.run("kubectl", "create", "priorityclass", "urgent", "--value=1000")

@@ -130,7 +130,7 @@ class DeviceNode:
         api = self.cluster.api
         (node,) = with_pods([parse_node(api.get(NODE_PATH))], map(count_pod, api.items(PODS)))
         (template,) = find_templates([pod], "the pod")
-        return judge(count_pod(template.body), node, parse_topology(self.topology.latest.body), "none")
+        return judge(count_pod(template.body), node, parse_topology(self._shown), "none")
 
     def offer(self, pod: dict) -> str | None:
         """The kubelet's reason for refusing the pod, or None."""
@@ -175,19 +175,22 @@ class DeviceNode:
         return wrong
 
     def wait_for_the_object(self) -> None:
-        def current() -> bool:
+        """Keeps the version that is right: the write for a pod that came and went at once may still be on its way."""
+
+        def current() -> dict | None:
             latest = self.topology.latest
             ledger = (_NoMemory if latest.attribute("memoryManagerPolicy") == "None" else Ledger)(
                 self.cluster, [self.gpus]
             )
             free, live = ledger.available(), {pod_token(pod["metadata"]["uid"]) for pod in ledger.live_pods}
-            return (
+            right = (
                 all(latest.per_zone(resource) == free[resource] for resource in free)
                 and latest.per_zone(GPU, "allocatable") == ledger.allocatable()[GPU]
                 and decode_coverage(latest.attribute("coveredPods")) <= live
             )
+            return latest.body if right else None
 
-        wait("the object to show what is free", lambda: self.topology.versions and current())
+        self._shown = wait("the object to show what is free", lambda: self.topology.versions and current())
 
 
 def compare(node: DeviceNode, setup: Setup, seed: str, pods: int, tally: Tally) -> None:

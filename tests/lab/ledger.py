@@ -54,6 +54,10 @@ class Ledger:
         entries = self._memory_state.get("entries", {})
         return {pod["metadata"]["name"] for pod in self.live_pods if pod["metadata"]["uid"] in entries}
 
+    def pinned_static_pods(self) -> set[str]:
+        """The UIDs of those that are there and have memory in the state file."""
+        return {uid for uid in self._live & self._memory_state.get("entries", {}).keys() if "-" not in uid}
+
     def spanning_blocks(self) -> list[dict]:
         """Live pods' memory that lies in several zones."""
         blocks = (block for each in self._entries(self._memory_state, live=True) for block in each)

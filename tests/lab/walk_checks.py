@@ -60,12 +60,15 @@ class Checks:
         """Checks the object, and this reading of the ledger, against admission itself."""
         version = self._topology.latest
         assert self._grants({"name": "probe", "image": "missing"})
-        after = Ledger(self._cluster)
+        after = self._read_ledger()
         # A kubelet that restarts can refuse a running pod, and tells the API only once its containers have stopped.
         if refused := ledger.pinned_pods() - after.pinned_pods():
             for name in refused:
                 self._cluster.kubelet.runtime.finish(name)
                 assert settle(self._cluster, name, "Failed").get("reason")
+            return
+        # A static pod that is back before its old self has ended counts as ended, and is purged if an admission comes.
+        if ledger.pinned_static_pods() - after.pinned_static_pods():
             return
         purged = after.written_as_free()
         if not ledger.purge_order_matters():

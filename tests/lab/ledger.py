@@ -26,7 +26,7 @@ class Ledger:
         self._memory_state = cluster.kubelet.checkpoint("memory_manager_state")
         if static is not None:
             entries = [*self._cpu_state.get("entries", {}).items(), *self._memory_state.get("entries", {}).items()]
-            self._live = {uid for uid in self._live if "-" in uid} | {
+            self._live = {uid for uid in self._live if not _is_static(uid)} | {
                 uid for uid, names in entries if static & {*names}
             }
         self._healthy = {
@@ -56,7 +56,7 @@ class Ledger:
 
     def pinned_static_pods(self) -> set[str]:
         """The UIDs of those that are there and have memory in the state file."""
-        return {uid for uid in self._live & self._memory_state.get("entries", {}).keys() if "-" not in uid}
+        return {uid for uid in self._live & self._memory_state.get("entries", {}).keys() if _is_static(uid)}
 
     def spanning_blocks(self) -> list[dict]:
         """Live pods' memory that lies in several zones."""
@@ -121,6 +121,11 @@ class Ledger:
 
 def _kubelet_uid(metadata: dict) -> str:
     return metadata.get("annotations", {}).get("kubernetes.io/config.mirror", metadata["uid"])
+
+
+def _is_static(uid: str) -> bool:
+    """The kubelet gives a static pod a hash for its UID, and the API server gives the others a UUID."""
+    return "-" not in uid
 
 
 def _cpu_set(text: str) -> set[int]:

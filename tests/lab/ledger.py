@@ -54,9 +54,10 @@ class Ledger:
         entries = self._memory_state.get("entries", {})
         return {pod["metadata"]["name"] for pod in self.live_pods if pod["metadata"]["uid"] in entries}
 
-    def pinned_static_pods(self) -> set[str]:
-        """The UIDs of those that are there and have memory in the state file."""
-        return {uid for uid in self._live & self._memory_state.get("entries", {}).keys() if _is_static(uid)}
+    def pinned_static_containers(self) -> set[str]:
+        """The names of those with memory in the state file, of the static pods that are there."""
+        entries = self._memory_state.get("entries", {})
+        return {name for uid in self._live & entries.keys() if _is_static(uid) for name in entries[uid]}
 
     def spanning_blocks(self) -> list[dict]:
         """Live pods' memory that lies in several zones."""

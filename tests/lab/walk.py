@@ -22,6 +22,7 @@ MACHINE = Machine(nodes=3, cores_per_node=6, memory_per_node=16 * GI, hugepages_
 _NAMES = [f"pod-{letter}" for letter in "abcdefgh"]  # Few, so that they are used again.
 _POLICY = "topologyManagerPolicy"
 _STATIC_NAMES = ["static-a", "static-b"]
+_STATIC_POD_ENDS_WITHIN = 10  # Seconds. The kubelet forgets a removed pod in its housekeeping, which runs every two.
 _DEVICES = {
     GPU: {f"gpu-{index}": [index % 2] for index in range(6)},
     NIC: {"nic-0": [0], "nic-1": [1], "nic-2": [2], "nic-3": [2], "nic-shared": [1, 2]},
@@ -35,6 +36,7 @@ class Walk:
         self._random, self._flags = Random(seed), flags
         self._plugins = [cluster.plugin(resource, devices) for resource, devices in _DEVICES.items()]
         self._static: dict[str, str] = {}  # The static pods that are there, each with its app container's name
+        self._removed_at: dict[str, float] = {}  # By a static pod's app container
         self._checks = Checks(cluster, agent, topology, self._read_ledger, exact=not flags)
         # The moves that start a program take seconds, and so are rare.
         self._weights = {
@@ -62,11 +64,15 @@ class Walk:
             move()
             ledger = self._checks.rest()
             if self._random.random() < 0.1:  # Not always, since an admission clears what ended pods left behind.
-                self._checks.ask_the_kubelet(ledger, self._random)
+                self._checks.ask_the_kubelet(ledger, self._random, self._just_back())
                 self._checks.rest()
 
     def _read_ledger(self) -> Ledger:
         return Ledger(self._cluster, self._plugins, set(self._static.values()))
+
+    def _just_back(self) -> set[str]:
+        since = time.monotonic() - _STATIC_POD_ENDS_WITHIN
+        return {app for app, moment in self._removed_at.items() if moment > since} & {*self._static.values()}
 
     # Moves
 
@@ -156,7 +162,7 @@ class Walk:
     def _remove_static_pod(self, name: str) -> None:
         self._say("remove", name)
         (self._cluster.kubelet.static_pods / f"{name}.json").unlink()
-        del self._static[name]
+        self._removed_at[self._static.pop(name)] = time.monotonic()
         wait(f"{name} gone", lambda: self._static_status(name) is None, every=0.04)
 
     def _remove_if_refused(self, name: str) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from random import Random
 
 from .cluster import Cluster
@@ -56,8 +56,11 @@ class Checks:
         del self._truths[:-1]
         return ledger
 
-    def ask_the_kubelet(self, ledger: Ledger, random: Random) -> None:
-        """Checks the object, and this reading of the ledger, against admission itself."""
+    def ask_the_kubelet(self, ledger: Ledger, random: Random, just_back: Set[str]) -> None:
+        """Checks the object, and this reading of the ledger, against admission itself.
+
+        `just_back` names the app containers of the static pods that were removed and put back a moment ago.
+        """
         version = self._topology.latest
         assert self._grants({"name": "probe", "image": "missing"})
         after = self._read_ledger()
@@ -68,7 +71,7 @@ class Checks:
                 assert settle(self._cluster, name, "Failed").get("reason")
             return
         # A static pod that is back before its old self has ended counts as ended, and is purged if an admission comes.
-        if ledger.pinned_static_pods() - after.pinned_static_pods():
+        if just_back & (ledger.pinned_static_containers() - after.pinned_static_containers()):
             return
         purged = after.written_as_free()
         if not ledger.purge_order_matters():

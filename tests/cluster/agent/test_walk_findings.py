@@ -4,9 +4,11 @@ import pytest
 
 from lab.ledger import Ledger
 from lab.machine import GI
-from lab.pods import admits, container, delete, manifest, run
+from lab.pods import admits, container, delete, manifest, run, settle
+from lab.random_pods import NIC
 from lab.services import SOCKET_ONLY
 from lab.tools import OLDEST
+from lab.waiting import wait
 
 
 def hold(cluster, name, *containers, phase="Pending"):
@@ -52,3 +54,23 @@ def test_an_old_kubelet_drifts_under_restricted_too(cluster, agent, topology):
     topology.expect("memory", [26 * GI, 23 * GI])
     assert admits(cluster, {"name": "purge", "image": "app"})
     assert Ledger(cluster).written_as_free()["memory"] == [26 * GI, 23 * GI]
+
+
+@pytest.mark.accounting
+def test_a_running_pod_that_a_new_kubelet_refuses_gives_back_its_cpus(cluster, agent, topology):
+    """Its init container has ended, so the device is asked for again. The API then says that the pod succeeded."""
+    plugin = cluster.plugin(NIC, {"nic-0": [0]})
+    agent.start()
+    first = container("first", 1, more={NIC: 1}, image="done")
+    run(cluster, manifest("refused", container("app", 4), initContainers=[first]))
+    plugin.unhealthy = {"nic-0"}
+    plugin.announce()
+    wait("no healthy device", lambda: not cluster.kubelet.allocatable().get("devices"))
+    topology.expect("cpu", [10, 16])
+
+    cluster.kubelet.restart()
+    plugin.register()
+    settle(cluster, "refused", "Succeeded")
+    topology.expect("cpu", [15, 16])
+    assert admits(cluster, {"name": "purge", "image": "app"})
+    assert Ledger(cluster).written_as_free()["cpu"] == [15, 16]

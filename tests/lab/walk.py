@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 import time
 from collections.abc import Callable, Sequence
 from random import Random
@@ -193,11 +194,15 @@ class Walk:
         """Neither the kubelet nor the agent gets an answer, while the node goes on changing."""
         apiserver = self._cluster.control_plane.apiserver
         apiserver.pause()
+        # While the kubelet waits to delete a mirror pod that has outlived its static pod, it admits nothing.
+        at_the_latest = threading.Timer(10, apiserver.resume)
+        at_the_latest.start()
         if self._random.random() < 0.7:
             self._change_static_pods(with_api=False)
         else:
             self._change_health()
         time.sleep(self._random.choice([0.1, 0.1, 0.1, 2]))
+        at_the_latest.cancel()
         apiserver.resume()
 
     def _restore_etcd(self) -> None:

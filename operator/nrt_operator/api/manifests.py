@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
+from nrt_operator.core.cluster.manifest_limits import require_within_limits
 from nrt_operator.core.cluster.manifests import Template, find_templates
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.sources.files import MIB, load_documents, read_documents
@@ -18,7 +19,7 @@ Manifest = PathLike[str] | str | bytes | Mapping[str, object] | Sequence[Mapping
 
 def templates_in(manifest: Manifest) -> list[Template]:
     if isinstance(manifest, PathLike):
-        return find_templates(read_documents(Path(manifest), MAX_MANIFEST_BYTES), str(manifest))
+        return _within_limits(read_documents(Path(manifest), MAX_MANIFEST_BYTES), str(manifest))
     if isinstance(manifest, str) and ":" not in manifest:
         raise ParseError(f"{quote(manifest)} is no YAML or JSON manifest; for a file, pass a pathlib.Path")
     if isinstance(manifest, str | bytes):
@@ -32,4 +33,9 @@ def templates_in(manifest: Manifest) -> list[Template]:
 
 
 def read_templates(stream: BinaryIO, name: str) -> list[Template]:
-    return find_templates(load_documents(stream, name, MAX_MANIFEST_BYTES), name)
+    return _within_limits(load_documents(stream, name, MAX_MANIFEST_BYTES), name)
+
+
+def _within_limits(documents: Sequence[object], name: str) -> list[Template]:
+    require_within_limits(documents, name)
+    return find_templates(documents, name)

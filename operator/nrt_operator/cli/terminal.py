@@ -5,8 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.segment import Segment, Segments
+from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
 INDENT = "  "
@@ -56,14 +55,13 @@ class Screen:
         self._console = Console(stderr=stderr)
         self.width = self._console.width
         self._encoding = self._console.encoding
+        self._colours = COLOR_SYSTEMS.get(self._console.color_system or "")
 
     def lines(self, lines: Iterable[Line]) -> None:
         remaining = iter(lines)
         while batch := list(islice(remaining, 1000)):
-            segments = [self._segment(piece) for line in batch for piece in (*line, None)]
-            with self._console.capture() as text:  # Left to write it, rich would exit with 1 on a closed pipe.
-                self._console.print(Segments(segments), crop=False, end="")
-            self._console.file.write(text.get())
+            # Left to print it, rich would take far longer, and exit with 1 on a closed pipe.
+            self._console.file.write("".join(f"{''.join(map(self._render, line))}\n" for line in batch))
             self._console.file.flush()
 
     def prose(self, text: str, depth: int = 0, lead: Styled | None = None) -> None:
@@ -89,13 +87,15 @@ class Screen:
         widths[-1] = min(widths[-1], max(last, self.width - between - widths[0]))
         self.lines(line for row in table for line in _lay_out(row, widths, right))
 
-    def _segment(self, piece: Piece | None) -> Segment:
-        if piece is None:
-            return Segment.line()
+    def _render(self, piece: Piece) -> str:
         text, style = piece if isinstance(piece, Styled) else (piece, "")
         if not text.isascii() and not self._encoding.startswith("utf"):
             text = text.replace("█", "#").replace("░", ".").encode("ascii", "replace").decode()
-        return Segment(printable(text), Style.parse(style) if style else None)
+        if not style:
+            return printable(text)
+        look = Style.parse(style)
+        look = look.without_color if self._console.no_color else look
+        return look.render(printable(text), color_system=self._colours)
 
 
 def _lay_out(row: Sequence[Line], widths: Sequence[int], right: range) -> Iterator[Line]:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from nrt_operator.core.accounting.pods import parse_pod
@@ -67,6 +68,14 @@ def find_templates(documents: Sequence[object], source: str) -> list[Template]:
                 )
         raise ParseError(f"{source} holds no Pod and nothing with a pod template (`spec.containers`)")
     return templates
+
+
+def pod_specs(documents: Sequence[object], source: str) -> list[_Fields]:
+    """As they were written, and unchecked."""
+    try:
+        return [spec for _, spec, _ in _pod_specs(list(documents), "", None)]
+    except RecursionError as error:
+        raise ParseError(f"{source} is nested too deeply") from error
 
 
 def _in_document(document: object) -> Iterator[Template]:
@@ -224,9 +233,15 @@ def _mapping(value: object, path: str) -> dict[str, Any]:
     return value or {}
 
 
-def _refuse_misspelt(given: Mapping[Any, Any], fields: Sequence[str], path: str) -> None:
+def _refuse_misspelt(given: Mapping[Any, Any], fields: tuple[str, ...], path: str) -> None:
     """Other fields are ignored, and a misspelt one of these would silently change the answer."""
-    spelling = {field.lower(): field for field in fields}
     for key in given:
-        if key not in fields and (close := difflib.get_close_matches(str(key).strip().lower(), spelling, 1, 0.9)):
-            raise ParseError(f"{path} has the key {quote(key)}; did you mean `{spelling[close[0]]}`?")
+        if key not in fields and (meant := _probably_meant(str(key), fields)):
+            raise ParseError(f"{path} has the key {quote(key)}; did you mean `{meant}`?")
+
+
+@lru_cache(maxsize=2048)
+def _probably_meant(key: str, fields: tuple[str, ...]) -> str | None:
+    spelling = {field.lower(): field for field in fields}
+    close = difflib.get_close_matches(key.strip().lower(), spelling, 1, 0.9)
+    return spelling[close[0]] if close else None

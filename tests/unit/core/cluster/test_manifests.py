@@ -7,6 +7,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from nrt_operator.api.manifests import templates_in
 from nrt_operator.cli.explain import MAX_MANIFEST_BYTES
 from nrt_operator.cli.main import main
 from nrt_operator.core.cluster.manifests import find_templates
@@ -97,3 +98,27 @@ def test_a_file_over_the_limit_is_refused_before_any_cluster_is_asked(tmp_path):
     result = CliRunner().invoke(main, ["explain", "-f", str(path), "--kubeconfig", str(tmp_path / "absent")])
 
     assert (result.exit_code, result.stderr) == (2, f"Error: {path} is larger than the limit of 16MiB\n")
+
+
+def asking_for(resources):
+    return {"resources": {"limits": {f"example.com/device-{index}": 1 for index in range(resources)}}}
+
+
+def pod_with(*containers):
+    return {"kind": "Pod", "spec": {"containers": list(containers)}}
+
+
+@pytest.mark.parametrize(
+    ("what", "limit", "build"),
+    [
+        ("pods and pod templates", 5_000, lambda n: {"items": [pod_with({})] * n}),
+        ("containers", 10_000, lambda n: pod_with(*[{}] * n)),
+        ("requests and", 40_000, lambda n: pod_with(*[asking_for(100)] * (n // 100), asking_for(n % 100))),
+        ("different names", 1_000, lambda n: pod_with(asking_for(n - 2))),
+        ("different names", 1_000, lambda n: pod_with({f"field-{i}": 1 for i in range(n - 1)})),
+    ],
+)
+def test_a_small_file_that_asks_too_much_is_refused(what, limit, build):
+    assert templates_in(json.dumps(build(limit)))
+    with pytest.raises(ParseError, match=f"has {limit + 1:,} {what}.*, more than the limit of {limit:,}; split it"):
+        templates_in(json.dumps(build(limit + 1)))

@@ -5,7 +5,7 @@ import shlex
 
 import yaml
 
-from lab.chart import CHART, NAMESPACE, Release
+from lab.chart import CHART, Release
 from lab.pods import PODS, container, manifest
 from lab.topology import Recorder
 from lab.waiting import wait
@@ -50,11 +50,8 @@ class Checks:
         step("Installing the chart, with its scheduler")
         self._release.apply(VALUES)
         for component in ("agent", "controller", "scheduler"):
-            wait(component, lambda component=component: self._is_ready(component), PATIENCE, 2)
+            wait(component, lambda component=component: self._has_started(component), PATIENCE, 2)
             step(f"The {component} is ready")
-        for pod in self._api.items(f"/api/v1/namespaces/{NAMESPACE}/pods"):
-            statuses = pod["status"]["containerStatuses"] + pod["status"].get("initContainerStatuses", [])
-            assert not any(status["restartCount"] for status in statuses), f"killed while starting: {statuses}"
         self._topology.expect("cpu", [3, 4], within=PATIENCE)
         self._topology.expect(HUGEPAGES, [64 * MIB, 128 * MIB])
         self._topology.expect_attribute("accounting", "exact")
@@ -173,6 +170,12 @@ class Checks:
 
     def _agent(self) -> dict:
         return self._release.pods("agent")[0]["status"]["containerStatuses"][0]
+
+    def _has_started(self, component: str) -> bool:
+        pod = self._release.pods(component)[0]
+        statuses = pod["status"]["containerStatuses"] + pod["status"].get("initContainerStatuses", [])
+        assert not any(status["restartCount"] for status in statuses), f"it ended while starting: {statuses}"
+        return is_ready(pod)
 
     def _is_ready(self, component: str) -> bool:
         return is_ready(self._release.pods(component)[0])

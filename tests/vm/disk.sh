@@ -34,6 +34,7 @@ save "$image"
 
 echo "== Building stand-ins for the images of kube-scheduler and of a workload"
 install -D "$kube/kube-scheduler" "$cache/scheduler/usr/local/bin/kube-scheduler"
+install -D {,"$cache/scheduler"}/lib64/ld-linux-x86-64.so.2 # conda-forge's build needs no library, but the loader.
 from_folder "$scheduler_image" "$cache/scheduler"
 save "$scheduler_image"
 install -D /bin/busybox "$cache/busybox/bin/busybox"

@@ -62,7 +62,8 @@ class Checks:
         init = container("init", 2, "32Mi", image=WORKLOAD) | {"command": ["true"]}
         self._run("with-init", container("app", 1, "32Mi", image=WORKLOAD), initContainers=[init])
         self._run("with-pages", container("app", 2, "64Mi", {HUGEPAGES: "16Mi"}, WORKLOAD))
-        self._topology.expect("cpu", [1, 2], within=PATIENCE)
+        # The app fills the reserved CPU's core, and the init container's two CPUs stay with the pod.
+        self._topology.expect("cpu", [0, 2], within=PATIENCE)
         self._compare()
 
         step("Asking for hugepages that the node has, but no zone")
@@ -79,7 +80,7 @@ class Checks:
         before = {name: self._topology.latest.per_zone(name) for name in ("cpu", "memory", HUGEPAGES)}
         self._guest.run("pid=$(cat /run/kubelet.pid); kill $pid; while [ -e /proc/$pid ]; do sleep 1; done")
         self._run("after", container("app", 2, "48Mi", image=WORKLOAD))
-        self._topology.expect("cpu", [1, 0], within=PATIENCE)
+        self._topology.expect("cpu", [0, 0], within=PATIENCE)
         for name, limits in before.items():
             self._topology.never_above(name, limits, since)
 

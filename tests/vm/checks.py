@@ -69,7 +69,7 @@ class Checks:
         step("Asking for hugepages that the node has, but no zone")
         self._create("too-many-pages", container("app", "100m", "32Mi", {HUGEPAGES: "160Mi"}, WORKLOAD))
         path = f"{PODS}/too-many-pages"
-        reason = "NUMA: no aligned room"
+        reason = "NUMA: the kubelet would refuse the pod"  # Its memory manager would, not its topology manager.
         wait(reason, lambda: reason in self._api.get(path)["status"]["conditions"][0]["message"], PATIENCE, 1)
         assert "nodeName" not in self._api.get(path)["spec"]
         self._api.delete(path)

@@ -9,6 +9,12 @@ from nrt_operator.extender.node_state import NodeState
 from nrt_operator.extender.pods import Shape, WatchedPod
 
 
+def awaits_arrivals(state: NodeState, victims: Sequence[str], now: float) -> bool:
+    """Whether a pod that would stay may hold what the figures show as free, so that the victims would die in vain."""
+    state.refresh(now)
+    return now < state.stale_from and any(pod.uid not in victims for pod in state.arrivals)
+
+
 def complete_victims(
     judge: Judge, shape: Shape, state: NodeState, victims: Sequence[str], now: float
 ) -> list[str] | None:
@@ -16,6 +22,8 @@ def complete_victims(
     node, topology = state.cluster_node(), state.topology
     if (distrust := judge.distrust(state, now)) or node is None or topology is None:
         return None if distrust is None or distrust.rejection else list(victims)
+    if awaits_arrivals(state, victims, now):
+        return None
     live = [pod for pod in state.pods.values() if pod.shape and not pod.finished]
     leaving = [_name(pod) for pod in live if pod.uid in victims or pod.terminating]
     # As MoreImportantPod in pkg/scheduler/util: the lowest priority goes first, and then the youngest.

@@ -1,6 +1,7 @@
 """The scheduler's protocol: the types of k8s.io/kube-scheduler/extender/v1, as pkg/scheduler/extender.go sends them."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,10 +14,11 @@ from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.judge import Judge
 from nrt_operator.extender.node_state import NodeState
 from nrt_operator.extender.pods import REASON_PREFIX, WatchedPod
-from nrt_operator.extender.preemption import complete_victims
+from nrt_operator.extender.preemption import awaits_arrivals, complete_victims
 from nrt_operator.service.health import Health
 
 READY_SECONDS = 1.0  # How long a request waits for the caches
+ARRIVAL_SECONDS = 1.0  # How long a preemption waits, for all its nodes, until their figures cover the pods just bound
 
 Request = Mapping[str, object]
 Verb = Callable[[Request], Awaitable[object]]
@@ -84,10 +86,13 @@ class Verbs:
         pod, kept = self._pod(request), {}
         if pod.shape:
             await self._require_ready()
+        deadline = time.monotonic() + ARRIVAL_SECONDS
         for name, entry in mapping(request.get("NodeNameToMetaVictims") or request.get("NodeNameToVictims")).items():
             victims, state = mapping(entry), self.cluster.nodes.get(name) or NodeState(name)
             uids: list[str] | None = [_uid(victim) for victim in sequence(victims.get("Pods"))]
             if pod.shape:
+                while awaits_arrivals(state, uids or (), self.cluster.clock()) and time.monotonic() < deadline:
+                    await state.wait_for_change(deadline - time.monotonic())
                 uids = complete_victims(self.judge, pod.shape, state, uids or (), self.cluster.clock())
             if uids is not None:
                 violations = integer(victims.get("NumPDBViolations", 0))

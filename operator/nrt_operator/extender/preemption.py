@@ -12,7 +12,7 @@ from nrt_operator.extender.pods import Shape, WatchedPod
 def awaits_arrivals(state: NodeState, victims: Sequence[str], now: float) -> bool:
     """Whether a pod that would stay may hold what the figures show as free, so that the victims would die in vain."""
     state.refresh(now)
-    return now < state.stale_from and any(pod.uid not in victims for pod in state.arrivals)
+    return state.is_catching_up(now) and any(pod.uid not in victims for pod in state.arrivals)
 
 
 def complete_victims(

@@ -5,7 +5,7 @@ import shlex
 
 import yaml
 
-from lab.chart import CHART, Release
+from lab.chart import CHART, NAMESPACE, Release
 from lab.pods import PODS, container, manifest
 from lab.topology import Recorder
 from lab.waiting import wait
@@ -173,10 +173,12 @@ class Checks:
         return self._release.pods("agent")[0]["status"]["containerStatuses"][0]
 
     def _has_started(self, component: str) -> bool:
-        pod = self._release.pods(component)[0]
-        statuses = pod["status"]["containerStatuses"] + pod["status"].get("initContainerStatuses", [])
-        assert not any(status["restartCount"] for status in statuses), f"it ended while starting: {statuses}"
-        return is_ready(pod)
+        """Fails if any of the chart's containers has restarted, even one that was ready before."""
+        ready = self._is_ready(component)
+        for pod in self._api.items(f"/api/v1/namespaces/{NAMESPACE}/pods"):
+            statuses = pod["status"]["containerStatuses"] + pod["status"].get("initContainerStatuses", [])
+            assert not any(status["restartCount"] for status in statuses), f"it ended while starting: {statuses}"
+        return ready
 
     def _is_ready(self, component: str) -> bool:
         return is_ready(self._release.pods(component)[0])

@@ -3,10 +3,4 @@
 `nrt_operator.api` is the supported Python interface. Every other module is internal.
 """
 
-import sys
-
-from nrt_operator.released import FormerModules
-
 __version__ = "0.2.0"  # After a change, `make chart` copies it into the chart.
-
-sys.meta_path.append(FormerModules())

@@ -13,7 +13,6 @@ from nrt_operator.kube.kopf_session import OVERDUE_SECONDS
 from nrt_operator.kube.login import Login
 from nrt_operator.kube.watch_cache import WatchCache
 from nrt_operator.service.health import Health
-from nrt_operator.sources import mirror, watches
 
 from .scripted_api import ScriptedApi, pod, until
 
@@ -125,17 +124,3 @@ def test_a_watch_that_is_not_renewed_counts_as_stuck(clock):
     assert watches.why_stuck() is None
     clock.now += 1
     assert watches.why_stuck() == "the watch on pods is stuck"
-
-
-def test_the_first_releases_classes_still_watch():
-    async def main():
-        api, copy = ScriptedApi(), mirror.Mirror("v1", "pods", "", version_of, lambda *_: None)
-        async with api.serving() as login:
-            task = asyncio.create_task(watches.Watches(login, mirrors=[copy], on_error=print).run(lambda: None))
-            await api.send("ADDED", pod("a"))
-            await until(lambda: copy.items == {"a": 1})
-            task.cancel()
-            await asyncio.wait([task])
-        assert (copy.replace_all(b'{"items": null}'), copy.items) == ({"items": []}, {})
-
-    asyncio.run(main())

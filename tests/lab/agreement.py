@@ -11,9 +11,9 @@ from random import Random
 from nrt_operator.core.cluster.manifests import find_templates
 from nrt_operator.core.cluster.nodes import parse_node, with_pods
 from nrt_operator.core.cluster.requests import count_pod
-from nrt_operator.core.cluster.topology import parse_topology
-from nrt_operator.core.fit.verdict import Verdict, judge
+from nrt_operator.core.planning.verdict import Verdict, judge
 from nrt_operator.core.topology.coverage import decode_coverage, pod_token
+from nrt_operator.core.topology.reading import parse_topology
 from nrt_operator.core.values.cpuset import parse_cpu_list
 
 from . import sandbox, tools

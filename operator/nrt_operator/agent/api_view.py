@@ -10,7 +10,7 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.triggers import Triggers
 from nrt_operator.core.accounting.pods import Pod, parse_pod
 from nrt_operator.core.accounting.snapshot import Node
-from nrt_operator.core.fit.outcomes import MISALIGNED, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE
+from nrt_operator.core.admission.refusals import MISALIGNED, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE
 from nrt_operator.core.topology.schema import Document
 from nrt_operator.core.values.names import API_VERSION, PLURAL
 from nrt_operator.kube.watch_cache import WatchCache

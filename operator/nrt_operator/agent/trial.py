@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from nrt_operator.core.accounting.figures import Figures
-from nrt_operator.core.cluster.topology import Topology, parse_topology
+from nrt_operator.core.topology.reading import Topology, parse_topology
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ParseError
 

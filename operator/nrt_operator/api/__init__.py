@@ -9,13 +9,13 @@ from nrt_operator.api.manifests import Manifest
 from nrt_operator.core.accounting.figures import Figures
 from nrt_operator.core.cluster.dra import DraStock
 from nrt_operator.core.cluster.occupancy import Occupancy, Share
-from nrt_operator.core.cluster.topology import Topology, Zone
-from nrt_operator.core.fit.capacity import Capacity, Headroom, Leftover
-from nrt_operator.core.fit.explanation import Explanation, NodeGroup, Replicas
-from nrt_operator.core.fit.room import Clearance, RoomSearch
-from nrt_operator.core.fit.verdict import Opinion, Verdict
-from nrt_operator.core.fit.waiting import WaitingPods
+from nrt_operator.core.planning.verdict import Opinion, Verdict
+from nrt_operator.core.reports.capacity import Capacity, Headroom, Leftover
+from nrt_operator.core.reports.explanation import Explanation, NodeGroup, Replicas
+from nrt_operator.core.reports.make_room import Clearance, RoomSearch
+from nrt_operator.core.reports.pending import WaitingPods
 from nrt_operator.core.topology.fingerprint import fingerprint
+from nrt_operator.core.topology.reading import Topology, Zone
 from nrt_operator.core.values.errors import ApiError, NrtError, ParseError
 
 __all__ = [

@@ -3,8 +3,8 @@
 from os import PathLike
 from pathlib import Path
 
-from nrt_operator.core.cluster.topology import Topology, parse_topology
 from nrt_operator.core.topology.document import Options, describe
+from nrt_operator.core.topology.reading import Topology, parse_topology
 from nrt_operator.sources.capture_file import read_capture
 
 

@@ -12,10 +12,10 @@ from nrt_operator.core.cluster.manifests import Template
 from nrt_operator.core.cluster.occupancy import Occupancy, find_occupancy
 from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
 from nrt_operator.core.cluster.schedulers import OurScheduler, SchedulerKind
-from nrt_operator.core.cluster.topology import Topology
-from nrt_operator.core.fit.capacity import Capacity, measure, shape_of
-from nrt_operator.core.fit.explanation import Explanation, explain_in
-from nrt_operator.core.fit.waiting import WaitingPods, explain_waiting, sort_alike
+from nrt_operator.core.reports.capacity import Capacity, measure, shape_of
+from nrt_operator.core.reports.explanation import Explanation, explain_in
+from nrt_operator.core.reports.pending import WaitingPods, explain_waiting, sort_alike
+from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.kube.blocking_client import BlockingClient
 from nrt_operator.kube.inventory import Inventory

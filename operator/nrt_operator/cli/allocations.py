@@ -9,8 +9,8 @@ from nrt_operator.cli.asking import has_any, resource_option, split_commas, with
 from nrt_operator.cli.connection import output_option
 from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import Line, Row, Screen, Styled, usage_bar
-from nrt_operator.core.cluster.allocations import FIGURES, LEVELS, Group, group_entries, list_entries
-from nrt_operator.core.cluster.wording import format_amount, unit_of
+from nrt_operator.core.reports.allocations import FIGURES, LEVELS, Group, group_entries, list_entries
+from nrt_operator.core.values.wording import format_amount, unit_of
 from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = (*LEVELS, "unit", *FIGURES)

@@ -14,9 +14,9 @@ from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import Row, Screen, Styled
 from nrt_operator.core.cluster.manifests import Template
 from nrt_operator.core.cluster.schedulers import SchedulerKind
-from nrt_operator.core.cluster.wording import count, format_amount, unit_of
-from nrt_operator.core.fit.verdict import NOT_CHECKED
+from nrt_operator.core.planning.verdict import NOT_CHECKED
 from nrt_operator.core.values.names import CPU, MEMORY, is_device
+from nrt_operator.core.values.wording import count, format_amount, unit_of
 from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = (

@@ -10,12 +10,12 @@ from nrt_operator.cli import formats
 from nrt_operator.cli.asking import with_warnings
 from nrt_operator.cli.connection import output_option
 from nrt_operator.cli.terminal import Screen, Styled
-from nrt_operator.core.cluster.findings import CHECKS, FLEETING, Finding, Scheduler, examine_node, find_stranded_pods
 from nrt_operator.core.cluster.schedulers import named_scheduler
-from nrt_operator.core.cluster.wording import count, some
-from nrt_operator.core.fit.rejection import find_refusals
+from nrt_operator.core.reports.findings import CHECKS, FLEETING, Finding, Scheduler, examine_node, find_stranded_pods
+from nrt_operator.core.reports.refused_pods import find_refusals
 from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES
 from nrt_operator.core.values.errors import ApiError
+from nrt_operator.core.values.wording import count, some
 from nrt_operator.kube.inventory import Inventory
 
 SECOND_LOOK_SECONDS = 1

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NotRequired, TypedDict
 
 from nrt_operator.cli.formats import Record
-from nrt_operator.core.cluster.wording import unit_of
-from nrt_operator.core.fit.explanation import Explanation
-from nrt_operator.core.fit.rejection import Rejection
-from nrt_operator.core.fit.room import RoomSearch
-from nrt_operator.core.fit.verdict import NOT_CHECKED, Answer, Standing, Verdict
-from nrt_operator.core.fit.waiting import WaitingPods
+from nrt_operator.core.planning.verdict import NOT_CHECKED, Answer, Standing, Verdict
+from nrt_operator.core.reports.explanation import Explanation
+from nrt_operator.core.reports.make_room import RoomSearch
+from nrt_operator.core.reports.pending import WaitingPods
+from nrt_operator.core.reports.refused_pods import Rejection
+from nrt_operator.core.values.wording import unit_of
 
 COLUMNS = (
     *("subject", "node", "fits", "zones", "copies", "copiesExact", "kubelet", "scheduler", "reason", "message"),

@@ -9,14 +9,14 @@ import click
 
 from nrt_operator.cli.explanation_records import COLUMNS, csv_rows, record
 from nrt_operator.cli.terminal import Row, Screen, Styled
+from nrt_operator.core.admission.kubelet import Placement
 from nrt_operator.core.cluster.requests import PODS, CountedPod
-from nrt_operator.core.cluster.wording import count, format_amount, format_amounts, resource_order, some
-from nrt_operator.core.fit.explanation import Explanation, NodeGroup
-from nrt_operator.core.fit.kubelet import Placement
-from nrt_operator.core.fit.rejection import Rejection
-from nrt_operator.core.fit.room import RoomSearch
-from nrt_operator.core.fit.verdict import NOT_CHECKED, Lack, Standing, Verdict
-from nrt_operator.core.fit.waiting import WaitingPods
+from nrt_operator.core.planning.verdict import NOT_CHECKED, Lack, Standing, Verdict
+from nrt_operator.core.reports.explanation import Explanation, NodeGroup
+from nrt_operator.core.reports.make_room import RoomSearch
+from nrt_operator.core.reports.pending import WaitingPods
+from nrt_operator.core.reports.refused_pods import Rejection
+from nrt_operator.core.values.wording import count, format_amount, format_amounts, resource_order, some
 
 __all__ = ["COLUMNS", "csv_rows", "describe_requests", "record", "show", "show_not_checked", "show_waiting"]
 

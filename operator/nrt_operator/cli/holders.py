@@ -15,10 +15,10 @@ from nrt_operator.cli.connection import output_option
 from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import INDENT, Line, Row, Screen, Styled
 from nrt_operator.core.cluster.occupancy import CLAIM, RESERVED
-from nrt_operator.core.cluster.wording import format_amount, resource_order, some, unit_of
 from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.core.values.names import CPU, KIND
 from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.core.values.wording import format_amount, resource_order, some, unit_of
 from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = ("node", "zones", "namespace", "pod", "container", "kind", "phase", "resource", "unit", "amount", "ids")

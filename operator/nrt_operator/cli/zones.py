@@ -15,9 +15,9 @@ from nrt_operator.cli.asking import has_any, resource_option, show_warnings, wit
 from nrt_operator.cli.connection import output_option
 from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import Row, Screen, Styled, usage_bar
-from nrt_operator.core.cluster.topology import held
-from nrt_operator.core.cluster.wording import count, format_amount, resource_order, unit_of
+from nrt_operator.core.topology.reading import held
 from nrt_operator.core.values import names
+from nrt_operator.core.values.wording import count, format_amount, resource_order, unit_of
 from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = ("node", "zone", "resource", "unit", "capacity", "allocatable", "held", "available")

@@ -8,11 +8,11 @@ from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 from nrt_operator.core.values.errors import ApiError, NrtError
-from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.judge import Judge
-from nrt_operator.extender.node_state import NodeState
-from nrt_operator.extender.pods import REASON_PREFIX, Shape, WatchedPod
 from nrt_operator.kube.client import TIMEOUT, ApiServer
+from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.node_state import NodeState
+from nrt_operator.live.pods import REASON_PREFIX, Shape, WatchedPod
 
 PATIENCE_SECONDS = 3.5  # Under the 5 s that a scheduler waits by default
 IN_DOUBT_SECONDS = 5.0  # How long a Binding with no clear answer may still turn up

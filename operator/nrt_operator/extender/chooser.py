@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.judge import Answer, Grade, Judge
-from nrt_operator.extender.pods import Shape, WatchedPod
 from nrt_operator.extender.waker import Waker
+from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.pods import Shape, WatchedPod
 
 MAX_SCORE = 10
 BIND_SECONDS = 0.05  # How long after one pod has passed the next filter waits to learn where it went

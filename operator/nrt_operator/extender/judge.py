@@ -7,15 +7,20 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.pods import Pod
+from nrt_operator.core.admission.kubelet import Placement, admit
+from nrt_operator.core.admission.refusals import MISALIGNED, PARTIAL_CORE, RefusedError, UndecidedError
 from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.cluster.topology import Topology, held
-from nrt_operator.core.fit.arrivals import depends_on_free_room, fit_in_any_order, fits_whoever_leaves, pinned_total
-from nrt_operator.core.fit.kubelet import Placement, admit
-from nrt_operator.core.fit.outcomes import MISALIGNED, PARTIAL_CORE, RefusedError, UndecidedError
-from nrt_operator.extender.cluster_state import ClusterState
-from nrt_operator.extender.node_state import NodeState
-from nrt_operator.extender.pods import REASON_PREFIX, Shape, WatchedPod
+from nrt_operator.core.planning.arrivals import (
+    depends_on_free_room,
+    fit_in_any_order,
+    fits_whoever_leaves,
+    pinned_total,
+)
+from nrt_operator.core.topology.reading import Topology, held
 from nrt_operator.extender.settings import ExtenderSettings
+from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.node_state import NodeState
+from nrt_operator.live.pods import REASON_PREFIX, Shape, WatchedPod
 
 MAX_SHAPES = 128  # Whose answers are kept
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from nrt_operator.core.fit.eviction import fewest_victims
-from nrt_operator.core.fit.outcomes import UndecidedError
+from nrt_operator.core.admission.refusals import UndecidedError
+from nrt_operator.core.planning.victims import fewest_victims
 from nrt_operator.extender.judge import Judge
-from nrt_operator.extender.node_state import NodeState
-from nrt_operator.extender.pods import Shape, WatchedPod
+from nrt_operator.live.node_state import NodeState
+from nrt_operator.live.pods import Shape, WatchedPod
 
 
 def awaits_arrivals(state: NodeState, victims: Sequence[str], now: float) -> bool:

@@ -8,7 +8,6 @@ from nrt_operator import __version__
 from nrt_operator.extender import handlers
 from nrt_operator.extender.binder import Binder
 from nrt_operator.extender.chooser import Chooser
-from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.judge import Judge
 from nrt_operator.extender.metrics import Metrics
 from nrt_operator.extender.server import serve
@@ -18,6 +17,7 @@ from nrt_operator.extender.waker import Waker
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
 from nrt_operator.kube.login import log_in
+from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.service.health import Health
 from nrt_operator.service.lifecycle import run_service
 

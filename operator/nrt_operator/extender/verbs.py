@@ -10,11 +10,11 @@ from nrt_operator.core.values.errors import NrtError, ParseError
 from nrt_operator.core.values.shape import fields, integer, mapping, sequence, text
 from nrt_operator.extender.binder import Binder, BindingArgs
 from nrt_operator.extender.chooser import Chooser
-from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.judge import Judge
-from nrt_operator.extender.node_state import NodeState
-from nrt_operator.extender.pods import REASON_PREFIX, WatchedPod
 from nrt_operator.extender.preemption import awaits_arrivals, complete_victims
+from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.node_state import NodeState
+from nrt_operator.live.pods import REASON_PREFIX, WatchedPod
 from nrt_operator.service.health import Health
 
 READY_SECONDS = 1.0  # How long a request waits for the caches

@@ -16,12 +16,12 @@ from weakref import WeakValueDictionary
 
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import WAKE_ANNOTATION
-from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.judge import Judge
 from nrt_operator.extender.metrics import Metrics
-from nrt_operator.extender.node_state import NodeState
-from nrt_operator.extender.pods import WatchedPod
 from nrt_operator.kube.client import MERGE_PATCH, ApiServer, format_timestamp
+from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.node_state import NodeState
+from nrt_operator.live.pods import WatchedPod
 from nrt_operator.service.health import Health
 
 GATHER_SECONDS = 0.02  # The scheduler often retries by itself in this time.

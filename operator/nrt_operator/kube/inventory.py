@@ -11,7 +11,6 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
-from nrt_operator.core.cluster.allocations import Usage, add_up_usage
 from nrt_operator.core.cluster.budgets import DisruptionBudget, parse_budget
 from nrt_operator.core.cluster.dra import NodeDevices, devices_by_node, parse_claim, parse_device_class, parse_slice
 from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
@@ -19,7 +18,8 @@ from nrt_operator.core.cluster.requests import CountedPod, Version, count_pod
 from nrt_operator.core.cluster.schedulers import SCHEDULER_SELECTOR, OurScheduler, by_name, parse_scheduler
 from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.cluster.survey import Survey
-from nrt_operator.core.cluster.topology import Topology, parse_topology
+from nrt_operator.core.reports.allocations import Usage, add_up_usage
+from nrt_operator.core.topology.reading import Topology, parse_topology
 from nrt_operator.core.values import errors, names
 from nrt_operator.core.values.errors import ApiError, ParseError
 from nrt_operator.kube.blocking_client import BlockingClient, Query

@@ -5,7 +5,7 @@ import logging
 from prometheus_client import CollectorRegistry
 
 from nrt_operator.agent.trial import Subject, Trial, compare
-from nrt_operator.core.cluster.topology import parse_topology
+from nrt_operator.core.topology.reading import parse_topology
 
 ALIGNED = {"topologyManagerPolicy": "single-numa-node", "topologyManagerScope": "container"}
 FREE_CPUS = {"zone": "node-0", "resource": "cpu", "figure": "available"}

@@ -2,10 +2,10 @@
 
 import json
 
-from nrt_operator.extender.cluster_state import ClusterState
 from nrt_operator.extender.metrics import Metrics
 from nrt_operator.extender.run import assemble
 from nrt_operator.extender.settings import ExtenderSettings
+from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.service.health import Health
 from unit.bodies import node
 

@@ -8,8 +8,8 @@ import pytest
 from nrt_operator.core.topology.fingerprint import fingerprint
 from nrt_operator.core.values import names
 from nrt_operator.extender import judge
-from nrt_operator.extender.node_state import STALE_SECONDS
 from nrt_operator.extender.verbs import NotReadyError
+from nrt_operator.live.node_state import STALE_SECONDS
 from unit.bodies import node, pod, topology
 
 from .rig import Rig

@@ -1,1 +1,1 @@
-"""What the commands work out from the API alone. Amounts are in millicores, bytes or units."""
+"""Nodes, pods and workloads as the API shows them. Amounts are in millicores, bytes or units."""

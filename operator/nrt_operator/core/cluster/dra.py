@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from nrt_operator.core.cluster.topology import Topology
+from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI, parse_amount
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from nrt_operator.core.accounting.pods import Pod, PodName
 from nrt_operator.core.cluster.dra import CPU_DRIVER, NodeDevices, amount_used
-from nrt_operator.core.cluster.topology import Topology
 from nrt_operator.core.topology.holders import Holder, Holders, decode_holders
+from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ParseError
 from nrt_operator.core.values.quantity import MILLI

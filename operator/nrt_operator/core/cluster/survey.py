@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from nrt_operator.core.cluster.agents import AgentPod
 from nrt_operator.core.cluster.budgets import DisruptionBudget
 from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.cluster.topology import Topology
+from nrt_operator.core.topology.reading import Topology
 
 
 @dataclass(frozen=True)

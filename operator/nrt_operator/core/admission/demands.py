@@ -1,0 +1,82 @@
+"""What a pod's containers want from the managers that one kubelet runs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from nrt_operator.core.accounting.pods import Container, Pod
+from nrt_operator.core.admission.refusals import NO_SHARED_POOL, RefusedError, UndecidedError
+from nrt_operator.core.admission.rules import Rules
+from nrt_operator.core.admission.state import has_unplaced_devices
+from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.requests import Amounts, exclusive_requests, peak, total
+from nrt_operator.core.topology.reading import Topology
+from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
+from nrt_operator.core.values.quantity import MILLI
+
+WHOLE_POD = "(whole pod)"  # In place of a container's name
+
+
+class Demand(NamedTuple):
+    """What one container gets for itself."""
+
+    container: Container
+    amounts: Amounts  # Whole CPUs, bytes and devices
+
+
+def find_demands(pod: Pod, rules: Rules, node: ClusterNode, topology: Topology) -> list[Demand]:
+    """In the order of admission. Raises UndecidedError if the object leaves out what one of them needs."""
+    demands = []
+    for container, requests in _exclusive(pod, rules):
+        amounts = {
+            name: amount // MILLI if name == CPU else amount
+            for name, amount in requests.items()
+            if _is_granted_by_zone(name, rules, node, topology)
+        }
+        if amounts:
+            demands.append(Demand(container, amounts))
+    return demands
+
+
+def as_one(demands: list[Demand]) -> dict[str, int]:
+    """What the managers report for a pod under the scope `pod`: GetPodTopologyHints of each."""
+    amounts = peak((demand.container.kind, demand.amounts) for demand in demands)
+    # getPodRequestedResources in memorymanager/policy_static.go overlooks hugepages that no app container asks for.
+    of_apps = {name for demand in demands if demand.container.kind == "app" for name in demand.amounts}
+    return {name: amount for name, amount in amounts.items() if name in of_apps or not is_memory(name)}
+
+
+def _exclusive(pod: Pod, rules: Rules) -> Iterator[tuple[Container, Mapping[str, int]]]:
+    if rules.pins_pod_level and rules.pod_scope:
+        _require_shared_pool(pod)
+        whole = Container(WHOLE_POD, "app", pod.pod_level_requests, guaranteed=True)
+        yield whole, exclusive_requests(replace(pod, pod_level_resources=False), whole)
+    for container in pod.containers:
+        pinned = rules.pins_pod_level and not rules.pod_scope and container.guaranteed
+        yield container, exclusive_requests(replace(pod, pod_level_resources=False) if pinned else pod, container)
+
+
+def _require_shared_pool(pod: Pod) -> None:
+    """validatePodScopeResources, in the CPU and memory managers' policy_static.go."""
+    lasting = [container for container in pod.containers if container.kind != "init"]
+    taken = total(container.requests for container in lasting if container.guaranteed)
+    if not all(container.guaranteed for container in lasting):
+        for name in (CPU, MEMORY):
+            if taken.get(name, 0) >= pod.pod_level_requests.get(name, 0):
+                raise RefusedError(NO_SHARED_POOL, f"its pinned containers leave no {name} for the others")
+
+
+def _is_granted_by_zone(resource: str, rules: Rules, node: ClusterNode, topology: Topology) -> bool:
+    excluded = resource in topology.excluded_resources
+    if is_device(resource):
+        # Without a policy a device's zone doesn't matter, and the node-wide count decides.
+        if rules.policy == "none" and (excluded or has_unplaced_devices(resource, node, topology)):
+            return False
+        missing = excluded
+    elif topology.pins(resource):
+        missing = not topology.lists(resource) and (resource in (CPU, MEMORY) or bool(node.allocatable.get(resource)))
+    else:
+        return False
+    if missing:
+        raise UndecidedError(f"the kubelet pins {resource}, but the object leaves it out")
+    return not is_device(resource) or topology.lists(resource)

@@ -1,0 +1,45 @@
+"""Sets of zones as bit masks, in the kubelet's order of preference: fewest zones, then the lowest number."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import combinations
+
+from nrt_operator.core.admission.refusals import UndecidedError
+
+Mask = int
+
+MAX_COMBINED_ZONES = 8  # The kubelet's own default limit, since n zones make 2^n sets.
+
+
+def all_zones(zone_count: int) -> Mask:
+    return (1 << zone_count) - 1
+
+
+@cache
+def zones_in(mask: Mask) -> tuple[int, ...]:
+    return tuple(zone for zone in range(mask.bit_length()) if mask >> zone & 1)
+
+
+def sum_in(mask: Mask, amounts: Sequence[int]) -> int:
+    return sum(amounts[zone] for zone in zones_in(mask))
+
+
+@cache
+def masks_of_width(zone_count: int, width: int) -> Sequence[Mask]:
+    if width > 1 and zone_count > MAX_COMBINED_ZONES:
+        raise UndecidedError(f"it needs several zones on a machine with more than {MAX_COMBINED_ZONES}")
+    return sorted(sum(1 << zone for zone in zones) for zones in combinations(range(zone_count), width))
+
+
+def every_mask(zone_count: int) -> Iterator[Mask]:
+    for width in range(1, zone_count + 1):
+        yield from masks_of_width(zone_count, width)
+
+
+def fewest_zones(amount: int, sizes: Sequence[int]) -> int:
+    """How many zones it takes to hold the amount, or all of them if they can't."""
+    for width, size in enumerate(sorted(sizes, reverse=True), 1):
+        amount -= size
+        if amount <= 0:
+            return width
+    return len(sizes)

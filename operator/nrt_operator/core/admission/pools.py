@@ -1,0 +1,131 @@
+"""The CPU and device managers, which hand out whole units.
+
+Which units they pick isn't in the API: devices are picked at random or by their plugin, and CPUs by their place in the
+machine. So taking from a pool gives every pool that could be left.
+
+Follows, in pkg/kubelet/cm: generateCPUTopologyHints and allocateCPUs in cpumanager/policy_static.go,
+generateDeviceTopologyHints in devicemanager/topology_hints.go, and devicesToAllocate in devicemanager/manager.go.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nrt_operator.core.admission.masks import Mask, all_zones, every_mask, fewest_zones, zones_in
+from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError, Shortage
+from nrt_operator.core.values.names import CPU
+from nrt_operator.core.values.quantity import MILLI
+
+Counts = tuple[int, ...]  # One for each zone, then one for each of the pool's `other_places`
+
+
+class Pool(NamedTuple):
+    """A node's CPUs, or its devices of one resource, counted by where they are."""
+
+    resource: str
+    capacity: Counts  # With reserved CPUs and unhealthy devices, which count towards the fewest zones for a request
+    free: Counts
+    reusable: Counts  # What the pod's init containers got, which its later containers may take over
+    other_places: tuple[Mask, ...] = ()  # Of the devices that are on several zones, or on none
+
+    @property
+    def zone_count(self) -> int:
+        return len(self.free) - len(self.other_places)
+
+    def positions_in(self, mask: Mask) -> Sequence[int]:
+        """The counts that a set of zones can draw on. A device serves if any of its zones is in the set."""
+        if not self.other_places:
+            return zones_in(mask)
+        others = (position for position, place in enumerate(self.other_places, self.zone_count) if place & mask)
+        return (*zones_in(mask), *others)
+
+    def count_in(self, mask: Mask, counts: Counts) -> int:
+        return sum([counts[position] for position in self.positions_in(mask)])
+
+    def shortages(self, mask: Mask, amount: int) -> list[Shortage]:
+        usable = sum([self.free[position] + self.reusable[position] for position in self.positions_in(mask)])
+        return [self._shortage(zones_in(mask), amount, usable)] if usable < amount else []
+
+    def require(self, amount: int, who: str) -> None:
+        if (usable := sum(self.free) + sum(self.reusable)) < amount:
+            message = f"all zones together have too little {self.resource} for {who}"
+            raise RefusedError(NOT_ALLOCATED, message, [self._shortage((), amount, usable)])
+
+    def take(
+        self, amount: int, mask: Mask | None, *, reuse_first: bool, for_init: bool, slack: int = 0
+    ) -> Iterator["Pool"]:
+        """With `reuse_first`, reusable CPUs go before free ones, but for at most `slack` of them."""
+        size = len(self.free)
+        inside = self.positions_in(mask) if mask else range(size)
+        outside = [position for position in range(size) if position not in inside]
+        # Positions in `free + reusable`, in tiers that the manager empties one after the other.
+        reusable_inside, reusable_outside = ([size + position for position in part] for part in (inside, outside))
+        if self.resource != CPU:
+            tiers = [reusable_inside + reusable_outside, inside, outside]
+        elif reuse_first and not slack:
+            tiers = [reusable_inside, inside, reusable_outside + outside]
+        else:
+            tiers = [[*reusable_inside, *inside], reusable_outside + outside]
+        stock = self.free + self.reusable
+        most_left = max(0, sum(stock[position] for position in reusable_inside) - amount) + slack
+        for left in _draw(stock, [[position for position in tier if stock[position]] for tier in tiers], amount):
+            if slack and sum(left[position] for position in reusable_inside) > most_left:
+                continue
+            free, reusable = left[:size], left[size:]
+            if for_init:
+                reusable = tuple(self.reusable[at] + self.free[at] - free[at] for at in range(size))
+            yield Pool(self.resource, self.capacity, free, reusable, self.other_places)
+
+    def settled(self) -> "Pool":
+        """What no later container took over stays held for as long as the pod lives."""
+        return self._replace(reusable=(0,) * len(self.free)) if any(self.reusable) else self
+
+    def _shortage(self, zones: tuple[int, ...], amount: int, usable: int) -> Shortage:
+        unit = MILLI if self.resource == CPU else 1
+        return Shortage(self.resource, zones, amount * unit, usable * unit)
+
+
+class PoolNeed(NamedTuple):
+    """What a container, or a whole pod, wants from a pool."""
+
+    pool: Pool
+    amount: int
+
+    @property
+    def resources(self) -> Sequence[str]:
+        return [self.pool.resource]
+
+    @property
+    def width(self) -> int:
+        pool, sizes = self.pool, self.pool.capacity
+        if pool.resource == CPU:  # The CPU manager knows only the zones that have CPUs.
+            return fewest_zones(self.amount, list(filter(None, sizes)) or sizes)
+        if not pool.other_places:
+            return fewest_zones(self.amount, sizes)
+        wide_enough = (mask for mask in every_mask(pool.zone_count) if pool.count_in(mask, sizes) >= self.amount)
+        return next(wide_enough, all_zones(pool.zone_count)).bit_count()
+
+    def shortages(self, mask: Mask) -> list[Shortage]:
+        return self.pool.shortages(mask, self.amount)
+
+    def objection(self, mask: Mask) -> str | None:
+        pool, reusable = self.pool, self.pool.reusable
+        if any(reusable) and pool.count_in(mask, reusable) < pool.count_in(all_zones(pool.zone_count), reusable):
+            return f"it must stay in the zones where an init container got its {pool.resource}"
+        if pool.resource == CPU and 0 in pool.capacity and not all(pool.capacity[zone] for zone in zones_in(mask)):
+            return "the CPU manager offers no zone that has no CPUs"
+        return None
+
+
+def _draw(stock: Counts, tiers: Sequence[Sequence[int]], amount: int) -> Iterator[Counts]:
+    """Every stock that can be left. Within a tier, the amount may be split in any way."""
+    if not amount:
+        yield stock
+    elif not tiers[0]:
+        yield from _draw(stock, tiers[1:], amount)
+    else:
+        first, *others = tiers[0]
+        most = min(amount, stock[first])
+        least = min(most, max(0, amount - sum(stock[position] for position in others)))
+        for part in range(most, least - 1, -1):
+            left = (*stock[:first], stock[first] - part, *stock[first + 1 :])
+            yield from _draw(left, [others, *tiers[1:]], amount - part)

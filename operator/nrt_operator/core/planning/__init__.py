@@ -1,0 +1,1 @@
+"""What would happen if pods came or left: the node model, and what is worked out from it."""

@@ -1,0 +1,1 @@
+"""The watched cluster, sorted by node, for the operators that need it."""

@@ -3,4 +3,4 @@
 `nrt_operator.api` is the supported Python interface. Every other module is internal.
 """
 
-__version__ = "0.2.0"  # After a change, `make chart` copies it into the chart.
+__version__ = "0.3.0"  # After a change, `make chart` copies it into the chart.

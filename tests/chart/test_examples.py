@@ -37,4 +37,4 @@ def test_the_manuals_pool_renders_and_its_profile_is_the_charts():
 
 def test_the_manuals_commands_name_this_versions_files():
     text = "".join(page.read_text() for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")))
-    assert set(re.findall(r"nrt[-_]operator[-:](\d+\.\d+\.\d+)", text)) - {"0.1.0"} == {__version__}
+    assert set(re.findall(r"nrt[-_]operator[-:](\d+\.\d+\.\d+)", text)) == {__version__}

@@ -89,11 +89,24 @@ policy.go, ClusterRoles) would also grant the default scheduler's lease, and rev
   resources: [pods/finalizers]
   verbs: [update]
 {{- end }}
+{{- if semverCompare ">=1.37.0-0" .Capabilities.KubeVersion.Version }}
+# Gangs, where the cluster has them switched on
+- apiGroups: [scheduling.k8s.io]
+  resources: [compositepodgroups, podgroups]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [compositepodgroups/status, podgroups/status]
+  verbs: [patch, update]
+{{- end }}
 {{- if eq .Values.scheduler.kind "extender" }}
 # The extender has a waiting pod tried again by setting an annotation on it.
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]
+# It holds back a node that the agents' DaemonSet selects, until the node has its object.
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list, watch]
 {{- end }}
 {{- with .Values.scheduler.extraRules }}
 {{ toYaml . }}

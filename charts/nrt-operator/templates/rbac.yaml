@@ -51,7 +51,7 @@ rules:
     resources: [noderesourcetopologies]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [limitranges, nodes, pods]
+    resources: [limitranges, nodes, pods, replicationcontrollers]
     verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]

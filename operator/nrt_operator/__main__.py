@@ -8,6 +8,10 @@ import sys
 def run() -> None:
     # As a container's first process, Python would ignore SIGTERM until an operator's loop takes it over.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
+    if sys.argv[1:2] == ["reader"]:  # The chart runs it on every node, where click would add a third to its memory.
+        from nrt_operator import reader
+
+        reader.main(sys.argv[2:])
     try:
         from nrt_operator.cli.main import main
     except KeyboardInterrupt:

@@ -22,7 +22,7 @@ COMPONENTS = {"agent": AgentSettings, "controller": ControllerSettings, "schedul
 
 FROM_THE_POD = {"kubeconfig", "nodeName", "nodeAddress"}
 FROM_KUBELET_VALUES = {
-    "coveredDirs",
+    "readerSocket",
     "kubeletStateDir",
     "devicePluginDir",
     "podresourcesSocket",

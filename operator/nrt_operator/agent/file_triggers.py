@@ -8,6 +8,7 @@ from nrt_operator.core.values.errors import InotifyError
 from nrt_operator.service.health import Health
 from nrt_operator.sources.file_events import FileEvents
 from nrt_operator.sources.kubelet_state import KubeletState
+from nrt_operator.sources.reader_client import ReaderError
 from nrt_operator.sources.sysfs import read_online_cpus
 
 POLL_SECONDS = 1.0
@@ -21,7 +22,7 @@ class FileTriggers:
         self, state: KubeletState, socket: Path, triggers: Triggers, health: Health, sysfs: Path | None = None
     ) -> None:
         self.poll_seconds: float | None = None  # Set while inotify can't be had.
-        self._triggers, self._health, self._sysfs = triggers, health, sysfs
+        self._files, self._triggers, self._health, self._sysfs = state.files, triggers, health, sysfs
         # A change in these two files can be accounted for without asking the kubelet. The device manager's
         # is also written when a device's health changes, which only the kubelet can tell.
         self._complete = {path for path in (state.cpu.path, state.memory.path) if path}
@@ -33,12 +34,16 @@ class FileTriggers:
         error = None
         try:
             if not self._events.done():
-                self._events.set_result(FileEvents(self._paths))
+                self._events.set_result(FileEvents(self._paths, self._files))
             self._events.result().watch_folders()
         except OSError as failure:
+            remedy = (
+                "see that container's log"
+                if isinstance(failure, ReaderError)
+                else "raise the node's fs.inotify.max_user_instances and max_user_watches"
+            )
             error = InotifyError(
-                f"can't use inotify, so polling every {POLL_SECONDS:g} s: {failure.strerror}; "
-                "raise the node's fs.inotify.max_user_instances and max_user_watches"
+                f"can't use inotify, so polling every {POLL_SECONDS:g} s: {failure.strerror}; {remedy}"
             )
         self.poll_seconds = POLL_SECONDS if error else None
         self._health.report("files", error, fails_readiness=False)

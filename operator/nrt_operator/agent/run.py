@@ -7,7 +7,6 @@ from contextlib import aclosing
 from nrt_operator import __version__
 from nrt_operator.agent import handlers
 from nrt_operator.agent.api_view import ApiView
-from nrt_operator.agent.covers import guard_covers
 from nrt_operator.agent.file_triggers import FileTriggers
 from nrt_operator.agent.metrics import Metrics
 from nrt_operator.agent.node_events import NodeEvents
@@ -64,8 +63,6 @@ async def run_agent(settings: AgentSettings) -> None:
         loops = [reconciler.run(), files.run()]
         if not (settings.no_publish or settings.trial):
             loops.append(NodeEvents(api, health, node_name).run())
-        if settings.covered_dirs:
-            loops.append(guard_covers(settings.covered_dirs))
         if settings.oneshot:
             loops.append(_give_up(health))
         await run_service(health, settings.port, watches, loops)

@@ -11,7 +11,6 @@ from nrt_operator.kube.login import Login, bearer_token, unverified_tls
 from nrt_operator.sources.kubelet_config import (
     drop_in_folder,
     find_config_files,
-    last_change,
     read_config_files,
     read_configz,
 )
@@ -44,13 +43,14 @@ async def find_config(settings: AgentSettings, login: Login, node: Node, kubelet
     path = _config_path(settings)
     if path or settings.kubelet_config_dir:
         try:
-            files = find_config_files(path, settings.kubelet_config_dir)
-            stats = [file.stat() for file in files]
-            # A file that is mounted alone stays as it was when the node's is replaced, which unlinks it.
-            if any(stat.st_nlink == 0 and stat.st_ctime <= kubelet_started for stat in stats):
-                raise KubeletConfigError(f"{files[0]} was replaced on the node (restart this pod to see the new one)")
-            edited = last_change(files, drop_in_folder(path, settings.kubelet_config_dir)) > kubelet_started
-            return ConfigReading(read_config_files(files), files[0], edited, tuple(failures))
+            files = settings.node_files
+            paths = find_config_files(path, settings.kubelet_config_dir, files)
+            folder = drop_in_folder(path, settings.kubelet_config_dir, files)  # A removed drop-in shows on it.
+            statuses = [status for each in filter(None, [*paths, folder]) if (status := files.status(each))]
+            if any(status.replaced and status.replaced <= kubelet_started for status in statuses):
+                raise KubeletConfigError(f"{paths[0]} was replaced on the node (restart this pod to see the new one)")
+            edited = any(status.changed > kubelet_started for status in statuses)
+            return ConfigReading(read_config_files(paths, files), paths[0], edited, tuple(failures))
         except (KubeletConfigError, OSError) as error:
             failures.append(str(error))
     return ConfigReading(failures=tuple(failures))

@@ -57,7 +57,7 @@ class Scanner:
     """Scans one node again and again, and keeps what one scan must know of those before it."""
 
     def __init__(self, settings: AgentSettings, login: Login, clock: Callable[[], float] = time.monotonic) -> None:
-        self.state = KubeletState(settings.kubelet_state_dir, settings.device_plugin_dir)
+        self.state = KubeletState(settings.kubelet_state_dir, settings.device_plugin_dir, settings.node_files)
         self._settings, self._login, self._clock = settings, login, clock
         self._options = settings.options(settings.require_node_name())
         self._caches = PodCaches()

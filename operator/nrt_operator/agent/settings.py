@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, TOPOLOGY_SCOPES
@@ -10,6 +11,8 @@ from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MOD
 from nrt_operator.core.values import shape
 from nrt_operator.core.values.errors import ParseError, SettingError, quote
 from nrt_operator.service.settings import PATH, SWITCH, TEXT, Kind, ServiceSettings, choice, duration, number, setting
+from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
+from nrt_operator.sources.reader_client import ReaderClient
 
 KUBELET_DIR = Path("/var/lib/kubelet")
 
@@ -18,10 +21,6 @@ def _config_uri(value: object) -> str | None:
     if value and not str(value).startswith(("file://", "https://")):
         raise ParseError(f"expected a file:// or https:// address, found {quote(value)}")
     return str(value) if value else None
-
-
-def _paths(value: object) -> tuple[Path, ...]:
-    return tuple(Path(name) for name in shape.text(value).split(":") if name)
 
 
 def _exclude_list(value: object) -> dict[str, list[str]]:
@@ -108,12 +107,13 @@ class AgentSettings(ServiceSettings):
 
     # New settings go last, since the first release's callers may pass these by position.
     trial: bool = setting(SWITCH, False, "Write nothing, and show where the existing object differs from our figures.")
-    covered_dirs: tuple[Path, ...] = setting(
-        Kind("PATHS", _paths),
-        "",
-        "Folders that must look empty, joined by colons. The agent exits if one doesn't.",
-        env="NRT_COVERED_DIRS",
+    reader_socket: Path | None = setting(
+        PATH, None, "Get the kubelet's files from the `nrt reader` at this socket. By default they are read directly."
     )
+
+    @cached_property
+    def node_files(self) -> NodeFiles:
+        return ReaderClient(self.reader_socket) if self.reader_socket else LOCAL_FILES
 
     @property
     def socket(self) -> Path:

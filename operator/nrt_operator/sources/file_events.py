@@ -6,13 +6,14 @@ from pathlib import Path
 
 from asyncinotify import Inotify, Mask
 
-_CHANGES = Mask.MOVED_TO | Mask.MOVED_FROM | Mask.CREATE | Mask.DELETE | Mask.CLOSE_WRITE | Mask.ATTRIB
+from nrt_operator.sources.node_files import NodeFiles
 
 
 class FileEvents:
     """Watches the files' folders, since a file that is replaced by rename is a new file."""
 
-    def __init__(self, paths: Collection[Path]) -> None:
+    def __init__(self, paths: Collection[Path], files: NodeFiles) -> None:
+        self._files = files
         self._paths = {path.name: path for path in paths}
         self._inotify = Inotify()
 
@@ -20,7 +21,7 @@ class FileEvents:
         """Call it often: a folder may not exist yet, or may have been replaced."""
         for folder in {path.parent for path in self._paths.values()}:
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):  # Reading it will tell why.
-                self._inotify.add_watch(folder, _CHANGES)
+                self._files.watch(folder, self._inotify.fd)
 
     async def changes(self) -> AsyncIterator[Path | None]:
         """The file that changed, or None if the kernel has dropped events."""

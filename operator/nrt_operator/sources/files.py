@@ -11,6 +11,7 @@ import yaml
 
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.quantity import format_bytes
+from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
 from nrt_operator.sources.yaml_values import YamlReader
 
 MIB = 2**20
@@ -20,9 +21,9 @@ _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 _SPACE = re.compile(r"\s*")
 
 
-def read_bytes(path: Path, max_bytes: int) -> bytes:
+def read_bytes(path: Path, max_bytes: int, files: NodeFiles = LOCAL_FILES) -> bytes:
     try:
-        with path.open("rb") as stream:
+        with files.open(path) as stream:
             return _read_at_most(stream, str(path), max_bytes)
     except OSError as error:
         raise ParseError(f"can't read {path}: {error.strerror}") from error
@@ -38,9 +39,9 @@ def load_documents(stream: BinaryIO, name: str, max_bytes: int) -> list[Any]:
     return _manifests(_read_at_most(stream, name, max_bytes), name)
 
 
-def read_first_document(path: Path, max_bytes: int = MIB) -> object:
+def read_first_document(path: Path, max_bytes: int = MIB, files: NodeFiles = LOCAL_FILES) -> object:
     """A config file as the kubelet reads it: of a repeated key the last counts, and later documents are ignored."""
-    data = read_bytes(path, max_bytes)
+    data = read_bytes(path, max_bytes, files)
     with _naming_the_fault(str(path), data):
         return next(YamlReader(data, strict=False).documents(), None)
 

@@ -11,6 +11,7 @@ from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, TOPOLOGY_SC
 from nrt_operator.core.values.errors import KubeletConfigError, ParseError, quote
 from nrt_operator.core.values.shape import decode_json, fields, integer_key, mapping
 from nrt_operator.sources.files import read_first_document
+from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
 
 TIMEOUT = 2.0
 
@@ -34,38 +35,34 @@ async def read_configz(url: str, tls: ssl.SSLContext, authorization: str | None)
         raise KubeletConfigError(f"can't read {url}: {str(error) or 'no answer'}") from error
 
 
-def drop_in_folder(path: Path | None, drop_in_dir: Path | None) -> Path | None:
+def drop_in_folder(path: Path | None, drop_in_dir: Path | None, files: NodeFiles) -> Path | None:
     """`path` is the main file, with drop-ins in `<path>.d`, or itself a folder of drop-ins."""
-    return drop_in_dir or (path and (path if path.is_dir() else Path(f"{path}.d")))
+    if drop_in_dir or not path:
+        return drop_in_dir
+    status = files.status(path)
+    return path if status and status.is_folder else Path(f"{path}.d")
 
 
-def find_config_files(path: Path | None, drop_in_dir: Path | None) -> list[Path]:
+def find_config_files(path: Path | None, drop_in_dir: Path | None, files: NodeFiles = LOCAL_FILES) -> list[Path]:
     """In rising order of precedence."""
     try:
-        main, folder = [path] if path and path.is_file() else [], drop_in_folder(path, drop_in_dir)
-        files = main + sorted(file for file in folder.rglob("*.conf") if file.is_file()) if folder else main
+        status, folder = files.status(path) if path else None, drop_in_folder(path, drop_in_dir, files)
+        found = [path] if path and status and not status.is_folder else []
+        found += files.drop_ins(folder) if folder else []
     except OSError as error:
         raise KubeletConfigError(f"can't read {error.filename}: {error.strerror}") from error
-    if not files:
+    if not found:
         raise KubeletConfigError(f"there is no config at {path or drop_in_dir}")
-    return files
+    return found
 
 
-def last_change(files: Iterable[Path], folder: Path | None) -> float:
-    """A copy or a rename can keep an old mtime, but not the ctime. A drop-in that was removed shows on its folder."""
-    paths = [*files, *(folder.glob("**/") if folder else ())]
-    stats = [stat for path in paths for stat in (path.stat(), path.lstat())]
-    # Unlinking sets the ctime too. A file that is mounted alone then stays as the kubelet read it.
-    return max(stat.st_ctime if stat.st_nlink else stat.st_mtime for stat in stats)
-
-
-def read_config_files(paths: Iterable[Path]) -> KubeletConfig:
+def read_config_files(paths: Iterable[Path], files: NodeFiles = LOCAL_FILES) -> KubeletConfig:
     """Each file is a JSON merge patch on those before it (cmd/kubelet/app/server.go, mergeKubeletConfigurations)."""
     merged: dict[str, Any] = {}
     config = KubeletConfig()
     for path in paths:
         try:
-            content = read_first_document(path)
+            content = read_first_document(path, files=files)
         except ParseError as error:
             raise KubeletConfigError(str(error)) from error
         try:

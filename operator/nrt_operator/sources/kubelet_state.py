@@ -26,6 +26,7 @@ from nrt_operator.core.values.cpuset import check_cpu_lists, parse_cpu_list
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.shape import decode_json, fields, integer, integer_key, mapping, node_ids, sequence, text
 from nrt_operator.sources.files import MIB, read_bytes
+from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
 
 CPU_STATE = "cpu_manager_state"
 MEMORY_STATE = "memory_manager_state"
@@ -40,17 +41,17 @@ L = TypeVar("L", bound=Ledger)
 class StateFile(Generic[L]):
     """One state file, which is parsed again only when its content has changed."""
 
-    def __init__(self, folder: Path | None, name: str, parse: Callable[[object], L]) -> None:
+    def __init__(self, folder: Path | None, name: str, parse: Callable[[object], L], files: NodeFiles) -> None:
         self.path = folder / name if folder else None
         self.problem: str | None = None
-        self._parse = parse
+        self._parse, self._files = parse, files
         self._cached: tuple[bytes, L] | None = None
 
     def read(self) -> L | None:
         if self.path is None:
             return None
         try:
-            data = read_bytes(self.path, MAX_STATE_BYTES)
+            data = read_bytes(self.path, MAX_STATE_BYTES, self._files)
             if self._cached is None or self._cached[0] != data:
                 self._cached = data, self._load(data)
         except ParseError as error:
@@ -69,11 +70,11 @@ class StateFile(Generic[L]):
 class KubeletState:
     """The three state files of one kubelet."""
 
-    def __init__(self, state_dir: Path | None, device_plugin_dir: Path | None) -> None:
-        caches = PodCaches()
-        self.cpu = StateFile(state_dir, CPU_STATE, partial(parse_cpu_state, caches=caches))
-        self.memory = StateFile(state_dir, MEMORY_STATE, partial(parse_memory_state, caches=caches))
-        self.devices = StateFile(device_plugin_dir, DEVICE_STATE, parse_device_state)
+    def __init__(self, state_dir: Path | None, device_plugin_dir: Path | None, files: NodeFiles = LOCAL_FILES) -> None:
+        self.files, caches = files, PodCaches()
+        self.cpu = StateFile(state_dir, CPU_STATE, partial(parse_cpu_state, caches=caches), files)
+        self.memory = StateFile(state_dir, MEMORY_STATE, partial(parse_memory_state, caches=caches), files)
+        self.devices = StateFile(device_plugin_dir, DEVICE_STATE, parse_device_state, files)
         self._last = Ledgers()
 
     def read(self) -> Ledgers:

@@ -28,6 +28,7 @@ GPU = "example.com/gpu"
 PINNED_PODS, PENDING_PODS, PODS_PER_NODE = 1000, 15_000, 3
 SHAPES = [container("app", cpus, memory, {GPU: 1}) for cpus in (2, 4, 8, 12) for memory in ("4Gi", "16Gi")]
 MERGE = {"Content-Type": "application/merge-patch+json"}
+APPLY = {"Content-Type": "application/apply-patch+yaml"}
 REJECTED = {"type": "PodScheduled", "status": "False", "message": "0/5000 nodes are available: cannot align container"}
 
 
@@ -56,7 +57,6 @@ class Copies:
             reply = await session.post(PODS, json=body)
             self._covered[name].append((await reply.json())["metadata"]["uid"])
         self._free[name] = [random.Random(number + zone).randrange(100) for zone in range(2)]
-        await session.post(TOPOLOGIES, json=self._object(name))
         await self._write(session, name)
 
     async def cover(self, session, pod):
@@ -68,10 +68,8 @@ class Copies:
         await self._write(session, name)
 
     async def _write(self, session, name):
-        """Without field management, which is most of what a write costs an API server that shares the cores."""
-        body = self._object(name)
-        body["metadata"]["managedFields"] = [{}]
-        await session.patch(f"{TOPOLOGIES}/{name}?fieldValidation=Ignore", json=body, headers=MERGE)
+        """With server-side apply, as an agent writes."""
+        await session.patch(f"{TOPOLOGIES}/{name}?fieldManager=agent", json=self._object(name), headers=APPLY)
 
     def _object(self, name):
         body = copy.deepcopy(self._topology)

@@ -84,7 +84,7 @@ class AgentSettings(ServiceSettings):
     informer_mode: str = setting(choice(*INFORMER_MODES), "Dedicated", "The scheduler's cache.informerMode.")
     container_placement: bool = setting(SWITCH, True, "Publish each container's zone, for NUMA-aware preemption.")
     omit_unmanaged: bool = setting(SWITCH, False, "Leave out cpu or memory when its manager is off, as KAI needs.")
-    topology_policies: bool = setting(SWITCH, True, "Fill the deprecated topologyPolicies, which Koordinator reads.")
+    topology_policies: bool = setting(SWITCH, True, "Fill the deprecated topologyPolicies, which v1alpha1 requires.")
     exclude_list: Mapping[str, list[str]] = setting(
         Kind(None, _exclude_list),
         {},

@@ -7,7 +7,8 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting.managers import Managers
 from nrt_operator.core.accounting.snapshot import KubeletConfig, Node
 from nrt_operator.core.values.errors import ApiError, KubeletConfigError
-from nrt_operator.kube.login import Login, bearer_token, unverified_tls
+from nrt_operator.kube.login import Login, bearer_token
+from nrt_operator.kube.tls import unverified_tls
 from nrt_operator.sources.kubelet_config import (
     drop_in_folder,
     find_config_files,
@@ -33,7 +34,7 @@ async def find_config(settings: AgentSettings, login: Login, node: Node, kubelet
     url = uri or (node.kubelet_url and f"{node.kubelet_url}/configz")
     if url and url.startswith("https://"):
         try:
-            tls = unverified_tls() if settings.kubelet_insecure_tls else login.current_tls()
+            tls = unverified_tls() if settings.kubelet_insecure_tls else login.tls()
             token_file = settings.api_auth_token_file
             return ConfigReading(
                 await read_configz(url, tls, bearer_token(token_file) if token_file else login.authorization())

@@ -32,7 +32,7 @@ def namespaces(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
 
 
 def complete_for_kubectl() -> None:
-    """`kubectl_complete-nrt`, which kubectl runs with the words after `nrt`. The last is the one being typed."""
+    """Prints completions for kubectl, which runs this with the words after `nrt`. The last is being typed."""
     *words, start = sys.argv[1:] or [""]
     found = ShellComplete(main, {}, "nrt", "").get_completions(words, start)
     for item in found:
@@ -42,7 +42,7 @@ def complete_for_kubectl() -> None:
 
 
 def _names(ctx: click.Context, start: str, path_in: Callable[[str], str]) -> list[str]:
-    """`path_in` is given the default namespace. A prompt is no place for an error message."""
+    """The names that begin with `start`, or none on an error. `path_in` gives the list's path in a namespace."""
     flags = {name: value for name, value in ctx.params.items() if name in LOGIN_FLAGS and value}
     with suppress(NrtError), closing(BlockingClient(log_in(**flags))) as client:
         found = (body["metadata"]["name"] for body in client.items(path_in(client.login.namespace), metadata_only=True))

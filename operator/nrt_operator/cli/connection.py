@@ -23,7 +23,7 @@ output_option = click.option(
 
 
 def _seconds(text: str) -> float:
-    """As kubectl reads it: a bare number is seconds."""
+    """Reads a duration as kubectl does: a bare number is seconds."""
     try:
         return parse_duration(f"{text}s" if text.isdecimal() else text)
     except ParseError as error:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from nrt_operator.api import Cluster, WaitingPods
-from nrt_operator.api.manifests import MAX_MANIFEST_BYTES
 from nrt_operator.cli import completion, formats
 from nrt_operator.cli.asking import manifest_option, scheduler_option, with_warnings
 from nrt_operator.cli.connection import output_option
@@ -14,8 +13,6 @@ from nrt_operator.cli.explanations import show, show_waiting
 from nrt_operator.core.cluster.manifests import Template
 from nrt_operator.core.cluster.schedulers import SchedulerKind
 from nrt_operator.kube.inventory import Inventory
-
-__all__ = ["MAX_MANIFEST_BYTES", "command"]
 
 
 @click.command("explain")

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import click
 
-from nrt_operator.cli.explanation_records import COLUMNS, csv_rows, record
 from nrt_operator.cli.terminal import Row, Screen, Styled
 from nrt_operator.core.admission.kubelet import Placement
 from nrt_operator.core.cluster.requests import PODS, CountedPod
@@ -17,8 +16,6 @@ from nrt_operator.core.reports.make_room import RoomSearch
 from nrt_operator.core.reports.pending import WaitingPods
 from nrt_operator.core.reports.refused_pods import Rejection
 from nrt_operator.core.values.wording import count, format_amount, format_amounts, resource_order, some
-
-__all__ = ["COLUMNS", "csv_rows", "describe_requests", "record", "show", "show_not_checked", "show_waiting"]
 
 _NAMES_SHOWN = 5
 _NOTES_SHOWN = 3

@@ -75,7 +75,9 @@ def _without_traceback() -> Iterator[None]:
         if isinstance(error, BrokenPipeError):
             raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
         raise _Failure(str(error) if error.filename else f"can't write the output: {error.strerror}") from error
-    except (NrtError, UnicodeError) as error:
+    except NrtError as error:
+        raise _Failure(f"{error}; {error.flag_advice}" if error.flag_advice else str(error)) from error
+    except UnicodeError as error:
         raise _Failure(str(error)) from error
 
 

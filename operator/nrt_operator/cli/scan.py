@@ -12,8 +12,8 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.cli.live_scan import AGENT_ONLY, scan_this_node
 from nrt_operator.cli.setting_flags import SettingsCommand
 from nrt_operator.core.accounting.snapshot import Node, Snapshot
-from nrt_operator.core.topology.document import Document, describe, describe_hardware, published_attributes
-from nrt_operator.sources.capture_file import MAX_CAPTURE_BYTES as MAX_CAPTURE_BYTES
+from nrt_operator.core.topology.document import describe, describe_hardware, published_attributes
+from nrt_operator.core.topology.schema import Document
 from nrt_operator.sources.capture_file import read_capture
 from nrt_operator.sources.sysfs import read_machine
 

@@ -40,7 +40,7 @@ def printable(text: str) -> str:
 
 
 def usage_bar(used: int, whole: int) -> Line:
-    """Empty only if nothing is used, and full only if nothing is left."""
+    """Draws a bar that is empty only if nothing is used, and full only if nothing is left."""
     if whole <= 0:
         return []
     filled = _BAR_WIDTH if used >= whole else min(_BAR_WIDTH - 1, max(used > 0, round(_BAR_WIDTH * used / whole)))
@@ -65,7 +65,7 @@ class Screen:
             self._console.file.flush()
 
     def prose(self, text: str, depth: int = 0, lead: Styled | None = None) -> None:
-        """`lead` is the first word, in a style of its own. Further lines start under the text after it."""
+        """Prints wrapped text after `lead`, a label in a style of its own. Further lines start under the text."""
         margin: Line = [INDENT * depth, lead, " "] if lead else [INDENT * depth]
         width = min(self.width, MAX_PROSE_WIDTH)
         if _length(margin) > width // 2:  # Too little would be left beside it.
@@ -75,7 +75,7 @@ class Screen:
         self.lines([[*margin, first], *([" " * _length(margin), line] for line in others)])
 
     def table(self, header: Sequence[str], rows: Iterable[Row], right: range = range(0)) -> None:
-        """`right` has the columns that hold numbers. To fit, a long first cell gets a line of its own."""
+        """Prints a table, with the columns in `right` aligned right. A long first cell gets a line of its own."""
         table = [
             [[INDENT * depth, *_as_line(first)], *map(_as_line, others)]
             for (first, *others), depth in (Row([Styled(name, "bold") for name in header]), *rows)
@@ -120,7 +120,7 @@ def _lay_out(row: Sequence[Line], widths: Sequence[int], right: range) -> Iterat
 
 
 def _wrap(text: str, width: int) -> list[str]:
-    """Names and ids are never broken, so that they can be copied."""
+    """Breaks text into lines. Names and ids stay whole, so that they can be copied."""
     lines: list[str] = []
     for word in printable(text).split():
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= max(width, 20):
@@ -139,6 +139,6 @@ def _text(piece: Piece) -> str:
 
 
 def _length(line: Line) -> int:
-    """In columns of the terminal, where a wide character takes two."""
+    """The line's width in columns of the terminal, where a wide character takes two."""
     texts = map(_text, line)
     return sum(len(text) if text.isascii() else cell_len(printable(text)) for text in texts)

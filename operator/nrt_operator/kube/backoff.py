@@ -14,7 +14,7 @@ class Backoff:
         self._ceiling = first
 
     def next_delay(self, at_least: float = 0) -> float:
-        """`at_least` is a server's Retry-After."""
+        """Seconds to wait before the next attempt. `at_least` is a server's Retry-After."""
         delay = self._ceiling * random.uniform(0.5, 1)
         self._ceiling = min(self._longest, self._ceiling * self._factor)
         # Capped before the jitter, or a long Retry-After would give every agent the same delay.

@@ -1,8 +1,9 @@
 """Blocking calls to the API server for the commands, which read a long list page by page."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from concurrent.futures import CancelledError, Future
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -25,36 +26,48 @@ _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=_WATCH_SECONDS + 30
 _BUSY_RETRIES = 10  # As in client-go
 _LONGEST_WAIT = 60
 _RELISTS = 3
+_CLOSED = "the connection to the cluster has been closed"
 
 
 class BlockingClient:
-    """A client of the API server for code that has no event loop."""
+    """A client of the API server whose calls block.
 
-    def __init__(self, login: Login, progress: Progress = lambda *_: None) -> None:
+    Its event loop has a thread of its own, so any thread can call it, even one that runs another loop.
+    """
+
+    def __init__(self, login: Login, progress: Progress | None = None) -> None:
         self.login = login
-        self._progress = progress
+        self._progress = progress or (lambda *_: None)
         self._timeout = aiohttp.ClientTimeout(total=login.request_timeout) if login.request_timeout else _TIMEOUT
-        self._runner = asyncio.Runner()
-        self._api = self._runner.run(_connect(login))
+        self._loop = asyncio.new_event_loop()
+        self._open, self._lock = True, threading.Lock()  # No request may start once `close` has begun.
+        self._thread = threading.Thread(target=self._loop.run_forever, name="nrt-api-client", daemon=True)
+        self._thread.start()
+        self._api = self._result(self._start(_connect(login)))
 
     def close(self) -> None:
-        self._runner.run(self._api.aclose())
-        self._runner.close()
+        """Ends the connection. A call that is still under way in another thread gets an ApiError."""
+        with self._lock:
+            self._open = False
+        asyncio.run_coroutine_threadsafe(self._disconnect(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
 
     def get(self, path: str) -> Body | None:
-        """None if there is no such object."""
+        """The object at the path, or None if there is none."""
         try:
-            return self._request("GET", path)
+            return self._result(self._start(self._request("GET", path)))
         except ApiError as error:
             if type(error) is ApiError and error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
 
     def delete(self, path: str, options: Body) -> None:
-        self._request("DELETE", path, body=options)
+        self._result(self._start(self._request("DELETE", path, body=options)))
 
     def items(self, path: str, query: Query | None = None, *, metadata_only: bool = False) -> Iterator[Body]:
-        """Only one page is in memory at a time. If the list expires halfway, a new one gives the rest."""
+        """Yields a list's objects, page by page. If the list expires halfway, a new one gives the rest."""
         given: set[str] = set()
         for relists_left in reversed(range(_RELISTS + 1)):
             try:
@@ -69,7 +82,7 @@ class BlockingClient:
                     raise
 
     def follow(self, path: str, query: Query, present: set[str]) -> Iterator[tuple[str, Body | None]]:
-        """Each object by name, then every change, until the server ends the watch. None stands for a deletion.
+        """Yields each object by name, then every change, until the server ends the watch. None stands for a deletion.
 
         `present` is kept up to date. Passed in again, it reveals what was deleted between two watches.
         """
@@ -90,45 +103,71 @@ class BlockingClient:
     def _changes(self, path: str, query: Query) -> Iterator[tuple[str, Body]]:
         params = _given({**query, "watch": "1", "timeoutSeconds": str(_WATCH_SECONDS)})
         events = self._api.events(path, params=params, timeout=_WATCH_TIMEOUT)
-        while (event := self._run(anext(events, None))) and event["type"] != "ERROR":
+        while (event := self._result(self._start(_next(events)))) and event["type"] != "ERROR":
             yield event["type"], event["object"]
 
     def _pages(self, path: str, query: Query, headers: Mapping[str, str]) -> Iterator[Body]:
-        token, seen = None, 0
-        while True:
-            params = _given({**query, "limit": str(PAGE_SIZE), "continue": token})
-            page = self._request("GET", path, params=params, headers=headers)
-            self._progress(path, None)
-            yield page
-            if not (token := page.get("metadata", {}).get("continue")):
-                return
-            seen += len(page.get("items") or ())
-            self._progress(path, seen)
+        """Yields a list's pages. The server prepares the next while the caller works on this one."""
 
-    def _request(self, method: str, path: str, **options: Any) -> Body:
+        def ask(token: str | None) -> Future[Body]:
+            params = _given({**query, "limit": str(PAGE_SIZE), "continue": token})
+            return self._start(self._request("GET", path, params=params, headers=headers))
+
+        asked: Future[Body] | None = ask(None)
+        seen = 0
+        while asked:
+            page = self._result(asked)
+            self._progress(path, None)
+            token = page.get("metadata", {}).get("continue")
+            asked = ask(token) if token else None
+            yield page
+            if asked:
+                seen += len(page.get("items") or ())
+                self._progress(path, seen)
+
+    async def _request(self, method: str, path: str, **options: Any) -> Body:
         retries = _BUSY_RETRIES
         while True:
             try:
-                return self._run(self._api.request(method, path, timeout=self._timeout, **options))
+                return await self._api.request(method, path, timeout=self._timeout, **options)
             except ApiError as error:
                 if not (retries and (error.retry_after or error.status == HTTPStatus.TOO_MANY_REQUESTS)):
                     raise
                 retries -= 1
-                time.sleep(min(error.retry_after or 1, _LONGEST_WAIT))
+                await asyncio.sleep(min(error.retry_after or 1, _LONGEST_WAIT))
 
-    def _run(self, call: Awaitable[T]) -> T:
-        async def advised() -> T:
-            try:
-                return await call
-            except UnreachableError as error:
-                raise ApiError(f"{error}; check the cluster with `kubectl version`") from error
+    async def _disconnect(self) -> None:
+        under_way = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in under_way:
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)
+        await self._loop.shutdown_asyncgens()
+        await self._api.aclose()
 
-        return self._runner.run(advised())
+    def _start(self, call: Coroutine[None, None, T]) -> Future[T]:
+        with self._lock:
+            if self._open:
+                return asyncio.run_coroutine_threadsafe(call, self._loop)
+        call.close()
+        raise ApiError(_CLOSED)
+
+    @staticmethod
+    def _result(started: Future[T]) -> T:
+        try:
+            return started.result()
+        except UnreachableError as error:
+            raise ApiError(f"{error}; check the cluster with `kubectl version`") from error
+        except CancelledError as error:
+            raise ApiError(_CLOSED) from error
 
 
 async def _connect(login: Login) -> ApiServer:
-    """aiohttp wants a running loop."""
+    """Makes the client inside its loop, as aiohttp requires."""
     return ApiServer(login)
+
+
+async def _next(events: AsyncIterator[Body]) -> Body | None:
+    return await anext(events, None)
 
 
 def _given(query: Query) -> dict[str, str]:

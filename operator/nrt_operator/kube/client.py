@@ -67,7 +67,7 @@ class ApiServer:
         await self._session.close()
 
     async def request(self, method: str, path: str, body: object = None, kind: str = JSON, **options: Any) -> Body:
-        """`options` are aiohttp's."""
+        """Sends one request and decodes its reply. `options` are aiohttp's."""
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         headers = {"Content-Type": kind, **options.pop("headers", {})}
         async with self._send(method, path, data=data, headers=headers, **options) as reply:
@@ -75,7 +75,7 @@ class ApiServer:
             return answer
 
     async def events(self, path: str, **options: Any) -> AsyncGenerator[Body]:
-        """Those of one watch, until the server ends it."""
+        """Yields the events of one watch, until the server ends it."""
         async with self._send("GET", path, **options) as reply:
             unfinished = b""
             async for chunk in reply.content.iter_any():  # A line can be longer than aiohttp allows.
@@ -96,7 +96,7 @@ def open_session(
 ) -> aiohttp.ClientSession:
     class Request(ClientRequest):
         def __init__(self, *args: Any, **options: Any) -> None:
-            options.update(ssl=login.current_tls(), server_hostname=login.tls_server_name)
+            options.update(ssl=login.tls(), server_hostname=login.tls_server_name)
             super().__init__(*args, **options)
 
     async def authorize(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
@@ -148,5 +148,5 @@ async def check(reply: ClientResponse) -> None:
 
 
 def format_timestamp(seconds: float) -> str:
-    """As Kubernetes writes one, with milliseconds."""
+    """Writes a time as Kubernetes does, with milliseconds."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

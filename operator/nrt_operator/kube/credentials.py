@@ -70,7 +70,7 @@ class UserCredentials:
 
 
 def pem(entry: Entry, key: str) -> bytes:
-    """A field that is given either as a file or, under `<key>-data`, in base64."""
+    """Reads a field that is given either as a file or, under `<key>-data`, in base64."""
     file, data = entry.path(key), entry.text(f"{key}-data")
     if file and data:
         raise ParseError(f"it has both {key} and {key}-data; keep one")
@@ -88,7 +88,7 @@ def _read(file: Path) -> bytes:
 
 
 def _run_plugin(context: Context) -> Credential:
-    """Follows `refreshCredsLocked` in client-go's plugin/pkg/client/auth/exec/exec.go."""
+    """Runs the exec plugin, like `refreshCredsLocked` in client-go's plugin/pkg/client/auth/exec/exec.go."""
     plugin = Entry(mapping(context.user.fields["exec"]), context.user.folder)
     name, version = plugin.text("command"), plugin.text("apiVersion")
     if not (name and version):
@@ -140,7 +140,7 @@ def _parse_credential(answer: dict[str, object], version: str) -> Credential:
 
 
 def _ask_auth_provider(context: Context) -> str:
-    """The older kind of plugin, of which kubectl still has `oidc`."""
+    """Gets a token from the older kind of plugin, of which kubectl still has `oidc`."""
     # Imported late: it costs 17 MiB, and nothing else needs it.
     from kubernetes import client
     from kubernetes.config.kube_config import KubeConfigLoader

@@ -49,6 +49,11 @@ def pods_path(namespace: str) -> str:
     return f"/api/v1/namespaces/{segment(namespace)}/pods"
 
 
+def not_found(kind: str, name: str, namespace: str) -> ApiError:
+    message = f"there is no {kind} {name} in the namespace {namespace}"
+    return ApiError(message, HTTPStatus.NOT_FOUND, flag_advice="pass -n, or -f for a manifest")
+
+
 class Inventory:
     """A reader of the nodes that match a label selector, or of all, and of what is on them.
 
@@ -96,7 +101,7 @@ class Inventory:
     def pod(self, namespace: str, name: str) -> Body:
         if body := self.rest.get(f"{pods_path(namespace)}/{segment(name)}"):
             return body
-        raise ApiError(f"there is no pod {name} in the namespace {namespace}; pass -n, or -f for a manifest", 404)
+        raise not_found("pod", name, namespace)
 
     def waiting_pods(self, namespace: str | None) -> Iterator[Body]:
         """Those without a node, in one namespace or in all."""
@@ -192,17 +197,15 @@ class Inventory:
             return dict(self.parsed(parse, self.rest.items(f"/apis/metrics.k8s.io/v1beta1{scope}/pods")))
         except ApiError as error:
             if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.SERVICE_UNAVAILABLE):
-                raise ApiError("the metrics API doesn't answer; install metrics-server, or leave out -u") from error
+                raise ApiError(
+                    "the metrics API doesn't answer; install metrics-server", flag_advice="or leave out -u"
+                ) from error
             raise
 
     def runtime_class(self, name: str) -> Body:
         if body := self.rest.get(f"/apis/node.k8s.io/v1/runtimeclasses/{segment(name)}"):
             return body
         raise ApiError(f"there is no RuntimeClass {name}; create it, or correct runtimeClassName", 404)
-
-    def overhead(self, runtime_class: str) -> Body:
-        """What the API server adds to a new pod of the class."""
-        return dict((self.runtime_class(runtime_class).get("overhead") or {}).get("podFixed") or {})
 
     def parsed(self, parse: Callable[[Body], T], bodies: Iterable[Body]) -> Iterator[T]:
         """One malformed object gives a warning, and doesn't keep the others from being read."""

@@ -30,14 +30,14 @@ logger = logging.getLogger(__name__)
 
 
 def new_registry() -> kopf.OperatorRegistry:
-    """For an operator's `handlers.py`. Use only `kopf.on.event`: any other kind of handler writes to its object."""
+    """A registry for an operator's handlers. Use only `kopf.on.event`: any other kind writes to its object."""
     registry = kopf.OperatorRegistry()
     kopf.on.login(registry=registry)(_log_in)
     return registry
 
 
 def relist_on_error(handler: Callable[..., Awaitable[None]]) -> Callable[..., Awaitable[None]]:
-    """kopf only logs a handler's exception, and its cache would have missed that event. This lists everything again."""
+    """Makes a handler's exception lead to new lists. kopf would only log it, and the cache would miss that event."""
 
     @functools.wraps(handler)
     async def guarded(*, memo: kopf.Memo, **arguments: Any) -> None:
@@ -78,7 +78,7 @@ class Watches:
         self._sessions.retry_now()
 
     async def run(self, on_started: Callable[[], None]) -> None:
-        """Until cancelled. kopf takes over SIGTERM when it starts, and `on_started` can take it back."""
+        """Runs kopf until cancelled. kopf takes over SIGTERM when it starts, and `on_started` can take it back."""
         restarts = Backoff(first=1)
         while True:
             started = self._clock()

@@ -36,13 +36,13 @@ class Context(NamedTuple):
 
 
 def find_files(explicit: str | None) -> list[Path]:
-    """In falling order of precedence. Only a file that was named with --kubeconfig must exist."""
+    """The kubeconfig files to read, in falling order of precedence. They need not exist."""
     names = [explicit] if explicit else (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     return [Path(os.path.expanduser(name)) for name in names if name]  # noqa: PTH111 - Path's raises with no home.
 
 
 def read_context(files: Sequence[Path], name: str | None) -> Context | None:
-    """None if the files choose no cluster. The first file to set a value, or to define a name, wins."""
+    """The named or current context, if there is one. The first file to set a value, or to define a name, wins."""
     documents = [(_read(file), file.absolute().parent) for file in files if file.exists()]
     name = name or next(filter(None, (Entry(*document).text("current-context") for document in documents)), "")
     if not name:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def lean_imports() -> Iterator[None]:
-    """Import kopf and aiohttp inside it.
+    """Makes the imports of kopf and aiohttp inside the block skip what no agent uses.
 
     kopf imports `kubernetes` whenever it is installed, to offer a login (17 MiB). aiohttp loads the
     system's CA certificates twice for its default contexts, and every request here has its own (2 MiB).

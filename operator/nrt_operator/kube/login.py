@@ -13,7 +13,6 @@ from nrt_operator.kube.credentials import UserCredentials, pem
 from nrt_operator.kube.kubeconfig import Context, Entry, find_files, read_context
 from nrt_operator.kube.proxies import choose_proxy
 from nrt_operator.kube.tls import Certificates, RotatingTls
-from nrt_operator.kube.tls import unverified_tls as unverified_tls
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -25,20 +24,16 @@ class Login:
     """An API server, and how to reach it as one user."""
 
     server: str
-    tls: ssl.SSLContext  # As it was at the login. Requests use `current_tls`.
-    authorization: Callable[[], str | None]  # Called for each request, because tokens rotate.
+    # These two are called for each request, because certificates and tokens rotate.
+    tls: Callable[[], ssl.SSLContext]
+    authorization: Callable[[], str | None]
     tls_server_name: str | None = None
     proxy: str | None = None
     namespace: str = "default"  # For a command that is given none
     context: str | None = None  # None for a pod's service account
     impersonation: Headers = ()
     request_timeout: float | None = None
-    renew_tls: Callable[[], ssl.SSLContext] | None = None
     on_unauthorized: Callable[[], None] | None = None
-
-    def current_tls(self) -> ssl.SSLContext:
-        """With the CA and the client's certificate as they are now."""
-        return self.renew_tls() if self.renew_tls else self.tls
 
 
 def log_in(
@@ -49,7 +44,7 @@ def log_in(
     as_groups: Sequence[str] = (),
     request_timeout: float | None = None,
 ) -> Login:
-    """Follows `ClientConfig` in client-go's tools/clientcmd/merged_client_builder.go."""
+    """Finds the server and the credentials, like `ClientConfig` in client-go's tools/clientcmd."""
     files = find_files(kubeconfig)
     source = os.pathsep.join(map(str, files))
     try:
@@ -61,7 +56,9 @@ def log_in(
         elif any(file.exists() for file in files):
             raise ParseError("it sets no current-context")
         else:
-            raise ApiError(f"no cluster to log in to: {source} doesn't exist; pass --kubeconfig or set KUBECONFIG")
+            raise ApiError(
+                f"no cluster to log in to: {source} doesn't exist", flag_advice="pass --kubeconfig or set KUBECONFIG"
+            )
         impersonation = _impersonation(chosen.user if chosen else Entry({}, Path()), as_user, as_groups)
     except (ParseError, OSError, ValueError) as error:
         raise ApiError(f"can't log in with {source}: {error}; check it with `kubectl config view`") from error
@@ -86,19 +83,18 @@ def _from_service_account() -> Login:
         except OSError as error:
             raise ApiError(
                 f"can't read {SERVICE_ACCOUNT}/ca.crt: {error.strerror}; "
-                "set automountServiceAccountToken on the pod, or pass --kubeconfig"
+                "set automountServiceAccountToken on the pod, or use a kubeconfig"
             ) from error
 
     server = https_url(os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
-    tls, file = RotatingTls(certificates), SERVICE_ACCOUNT / "namespace"
+    file = SERVICE_ACCOUNT / "namespace"
     namespace = os.environ.get("POD_NAMESPACE") or (file.exists() and file.read_text().strip()) or "default"
     return Login(
         server,
-        tls(),
+        RotatingTls(certificates),
         lambda: bearer_token(SERVICE_ACCOUNT / "token"),
         proxy=choose_proxy(server),
         namespace=namespace,
-        renew_tls=tls,
     )
 
 
@@ -119,22 +115,20 @@ def _from_context(context: Context) -> Login:
         except ParseError as error:
             raise ApiError(f"can't log in to the context {context.name}: {error}") from error
 
-    tls = RotatingTls(certificates)
     return Login(
         server,
-        tls(),
+        RotatingTls(certificates),
         lambda: user.current().authorization,
         tls_server_name=cluster.text("tls-server-name") or None,
         proxy=choose_proxy(server, cluster.text("proxy-url")),
         namespace=context.namespace or "default",
         context=context.name,
-        renew_tls=tls,
         on_unauthorized=user.forget,
     )
 
 
 def _impersonation(user: Entry, as_user: str | None, as_groups: Sequence[str]) -> Headers:
-    """Each flag replaces the kubeconfig's field of the same name."""
+    """The headers for acting as another user. Each argument replaces the kubeconfig's field of the same name."""
     headers = [("Impersonate-Group", group) for group in as_groups or sequence(user.fields.get("as-groups"))]
     if uid := user.text("as-uid"):
         headers.append(("Impersonate-Uid", uid))
@@ -143,5 +137,5 @@ def _impersonation(user: Entry, as_user: str | None, as_groups: Sequence[str]) -
     if name := as_user or user.text("as"):
         headers.append(("Impersonate-User", name))
     elif headers:
-        raise ApiError("groups, a UID or extras can be impersonated only together with a user; pass --as")
+        raise ApiError("groups, a UID or extras can be impersonated only together with a user", flag_advice="pass --as")
     return [(header, text(value)) for header, value in headers]

@@ -9,7 +9,7 @@ from nrt_operator.core.values.errors import ApiError
 
 
 def choose_proxy(server: str, configured: str = "") -> str | None:
-    """`configured` is the kubeconfig's proxy-url, which NO_PROXY doesn't override."""
+    """The proxy to use, if any. `configured` is the kubeconfig's proxy-url, which NO_PROXY doesn't override."""
     url = urlsplit(server)
     proxy = configured or ("" if _is_exempt(url) else _variable(f"{url.scheme}_proxy"))
     scheme, has_scheme, _ = proxy.partition("://")

@@ -7,7 +7,7 @@ from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.cluster.selection import parse_label_selector
 from nrt_operator.core.values.errors import ApiError, ParseError, quote
 from nrt_operator.kube.client import Body
-from nrt_operator.kube.inventory import UNFINISHED, Inventory, pods_path, segment
+from nrt_operator.kube.inventory import UNFINISHED, Inventory, not_found, pods_path, segment
 
 
 class _Kind(NamedTuple):
@@ -44,9 +44,7 @@ def find_named(inventory: Inventory, reference: str, namespace: str) -> Template
         return Template(f"Pod {namespace}/{launcher['metadata']['name']}, the launcher of {kind.name} {name}", launcher)
     body = inventory.rest.get(f"{kind.root}/namespaces/{segment(namespace)}/{kind.name.lower()}s/{segment(name)}")
     if body is None:
-        raise ApiError(
-            f"there is no {kind.name} {name} in the namespace {namespace}; pass -n, or -f for a manifest", 404
-        )
+        raise not_found(kind.name, name, namespace)
     title = f"{kind.name} {namespace}/{name}"
     (template,) = find_templates([body], title)
     placed = [pod for pod in _own_pods(inventory, body) if "deletionTimestamp" not in pod["metadata"]]
@@ -76,7 +74,8 @@ def _kind(spelling: str) -> _Kind:
         if word.removesuffix("s") in (kind.name.lower(), kind.short.removesuffix("s")):
             return kind
     known = ", ".join(kind.short for kind in _KINDS)
-    raise ParseError(f"the kind {quote(spelling)} is none of {known}; for others, pipe `kubectl get -o yaml` into -f -")
+    advice = "for others, pipe `kubectl get -o yaml` into -f -"
+    raise ParseError(f"the kind {quote(spelling)} is none of {known}", flag_advice=advice)
 
 
 def _own_pods(inventory: Inventory, workload: Body) -> list[Body]:
@@ -102,6 +101,8 @@ def _launcher(inventory: Inventory, namespace: str, name: str) -> Body:
     ]
     if not launchers:
         raise ApiError(
-            f"the VM {name} has no virt-launcher pod in the namespace {namespace}; start it, or pass -n", 404
+            f"the VM {name} has no virt-launcher pod in the namespace {namespace}; start it",
+            404,
+            flag_advice="or pass -n",
         )
     return max(launchers, key=lambda pod: pod["metadata"]["creationTimestamp"])

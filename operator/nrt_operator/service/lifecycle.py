@@ -11,7 +11,7 @@ from nrt_operator.service.health import Health
 
 
 async def run_service(health: Health, port: int, watches: Watches, loops: Sequence[Coroutine[Any, Any, None]]) -> None:
-    """Returns on SIGTERM or SIGINT, or when a loop returns. A loop's exception ends the rest and is raised."""
+    """Runs them all until SIGTERM or SIGINT, or until a loop returns. A loop's exception is raised."""
     stop = asyncio.Event()
 
     def take_signals() -> None:

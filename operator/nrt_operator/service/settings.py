@@ -124,7 +124,7 @@ S = TypeVar("S", bound=ServiceSettings)
 
 
 def load_settings(settings: type[S], flags: Mapping[str, object], environ: Mapping[str, str], file: Path | None) -> S:
-    """Flags override the environment, which overrides the config file."""
+    """Builds the settings. Flags override the environment, which overrides the config file."""
     given = {option.name: (option, where, value) for option, where, value in _from_file(settings, file)}
     for option in declared(settings):
         if flags.get(option.name) is not None:

@@ -75,9 +75,7 @@ class FakeNode:
     def restart_agent(self, **settings):
         paths = {"sysfs": self.root / "sys", "kubelet_state_dir": self.root, "podresources_socket": self.kubelet.socket}
         settings = AgentSettings(node_name="worker", device_plugin_dir=None, **paths | settings)
-        self.scanner = Scanner(
-            settings, Login("https://127.0.0.1:1", ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), str), self.clock
-        )
+        self.scanner = Scanner(settings, Login("https://127.0.0.1:1", ssl.create_default_context, str), self.clock)
 
     def scan(self, *pods):
         self.last = asyncio.run(self.scanner.scan(self.node, pods, self.published))

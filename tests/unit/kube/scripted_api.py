@@ -52,7 +52,7 @@ class ScriptedApi:
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         try:
-            yield Login(f"http://127.0.0.1:{runner.addresses[0][1]}", ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), str)
+            yield Login(f"http://127.0.0.1:{runner.addresses[0][1]}", ssl.create_default_context, str)
         finally:
             await runner.cleanup()
 

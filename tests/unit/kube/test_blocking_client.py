@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -55,3 +56,22 @@ def test_a_list_that_never_works_ends_in_an_error(status):
 def test_a_request_timeout_ends_a_slow_request():
     with pytest.raises(ApiError, match="no answer"):
         list_pods(lambda _: time.sleep(1), request_timeout=0.2)
+
+
+def test_closing_ends_a_call_in_another_thread_and_refuses_later_ones():
+    async def main():
+        api, asked = ScriptedApi(), asyncio.Event()
+        api.refuse = lambda _: asked.set() or web.Response(status=429, headers={"Retry-After": "60"})
+        async with api.serving() as login:
+            client = BlockingClient(login)  # Inside a running loop
+            with ThreadPoolExecutor(1) as threads:
+                waiting = threads.submit(list, client.items("/api/v1/pods"))
+                await asked.wait()
+                client.close()
+            return waiting, client
+
+    waiting, client = asyncio.run(main())
+
+    for call in (waiting.result, lambda: client.get("/api/v1/pods")):
+        with pytest.raises(ApiError, match="has been closed"):
+            call()

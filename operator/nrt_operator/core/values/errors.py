@@ -6,6 +6,10 @@ class NrtError(Exception):
 
     cause = "error"  # The label of this kind of error in metrics.
 
+    def __init__(self, message: str, *, flag_advice: str = "") -> None:
+        super().__init__(message)
+        self.flag_advice = flag_advice  # A fix that names flags. Only the command line shows it.
+
 
 class ParseError(NrtError):
     """Text or a document that does not have the expected form."""
@@ -54,8 +58,10 @@ class RivalError(NrtError):
 class ApiError(NrtError):
     cause = "api"
 
-    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, status: int | None = None, retry_after: float = 0, *, flag_advice: str = ""
+    ) -> None:
+        super().__init__(message, flag_advice=flag_advice)
         self.status = status
         self.retry_after = retry_after
 

@@ -7,8 +7,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from nrt_operator.api.manifests import templates_in
-from nrt_operator.cli.explain import MAX_MANIFEST_BYTES
+from nrt_operator.api.manifests import MAX_MANIFEST_BYTES, templates_in
 from nrt_operator.cli.main import main
 from nrt_operator.core.cluster.manifests import find_templates
 from nrt_operator.core.cluster.requests import count_pod

@@ -198,9 +198,9 @@ class Scanner:
 
 
 def _as_the_kubelet_read_it(machine: Machine, node: Node, published_threads: str) -> Machine:
-    """The kubelet counts threads per core once. Its Node's capacity shows whether CPUs have come or gone since."""
+    """The kubelet reads its cores once. Its Node's capacity shows whether CPUs have come or gone since."""
     if node.cpu_capacity is None or node.cpu_capacity == len(machine.node_of_cpu) or not machine.cores:
         return machine
     known = published_threads.isdecimal() and len(published_threads) < 5
     threads = int(published_threads) if known else node.cpu_capacity // machine.cores
-    return replace(machine, threads_per_core=max(1, threads))
+    return replace(machine, threads_per_core=max(1, threads), siblings=None)

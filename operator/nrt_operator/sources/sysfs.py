@@ -47,7 +47,8 @@ def _read_machine(root: Path) -> Machine:
         raise SysfsError(f"{root} shows no CPUs; mount the node's /sys there, or set --sysfs")
     folders = _numbered(system / "node", "node")
     online_nodes = sorted(parse_cpu_list(_read(system / "node/online")))
-    nodes, unplaced, cores = [], online, _cores(system / "cpu", online)
+    nodes, unplaced, threads = [], online, _threads_of_cores(system / "cpu", online)
+    cores = frozenset(map(min, threads))  # One CPU of each
     for id_, folder in folders.items():
         cpus = _cpu_set(folder / "cpulist", folder / "cpumap") & unplaced
         unplaced -= cpus  # Broken firmware lists a CPU under several nodes. The lowest keeps it.
@@ -58,8 +59,9 @@ def _read_machine(root: Path) -> Machine:
         proc = Path("/proc") if root.is_mount() else root.parent / "proc"
         memory = _memory(proc / "meminfo", root / "kernel/mm/hugepages")
         nodes.append(NumaNode(0, online, memory, {0: LOCAL_DISTANCE}, _socket(system / "cpu", cores)))
+    siblings = frozenset(core for core in threads if len(core) > 1)
     # An average, rounded down (cpumanager/topology/topology.go, CPUsPerCore)
-    return Machine(tuple(nodes), len(online) // len(cores), len(cores))
+    return Machine(tuple(nodes), len(online) // len(cores), len(cores), siblings)
 
 
 def _online_cpus(folder: Path) -> frozenset[int]:
@@ -74,14 +76,14 @@ def _cpu_set(as_list: Path, as_mask: Path) -> frozenset[int]:
     return parse_cpu_mask(_read(as_mask) or "0")
 
 
-def _cores(folder: Path, online: frozenset[int]) -> frozenset[int]:
-    """One CPU of each core."""
+def _threads_of_cores(folder: Path, online: frozenset[int]) -> list[frozenset[int]]:
     cores, unseen = [], set(online)
     while unseen:
-        cores.append(unseen.pop())
-        topology = folder / f"cpu{cores[-1]}/topology"
-        unseen -= _cpu_set(topology / "thread_siblings_list", topology / "thread_siblings")
-    return frozenset(cores)
+        cpu = unseen.pop()
+        topology = folder / f"cpu{cpu}/topology"
+        cores.append(_cpu_set(topology / "thread_siblings_list", topology / "thread_siblings") & unseen | {cpu})
+        unseen -= cores[-1]
+    return cores
 
 
 def _socket(folder: Path, cpus: Iterable[int]) -> int | None:

@@ -167,7 +167,9 @@ def _encode_machine(machine: Machine) -> schema.MachineJson:
         }
         for node in machine.nodes
     ]
-    return {"threadsPerCore": machine.threads_per_core, "nodes": nodes}
+    cores: list[schema.CoreJson] = [{"cpus": format_cpu_list(core)} for core in sorted(machine.siblings or (), key=min)]
+    siblings = None if machine.siblings is None else cores
+    return {"threadsPerCore": machine.threads_per_core, "nodes": nodes, "siblings": siblings}
 
 
 def _decode_machine(value: object) -> Machine:
@@ -182,7 +184,9 @@ def _decode_machine(value: object) -> Machine:
         nodes[integer(id_)] = NumaNode(id_, parse_cpu_list(text(cpus)), _amounts(memory), costs, socket)
     if not nodes or any(MEMORY not in node.memory or node.distances.keys() - nodes for node in nodes.values()):
         raise ParseError("the machine needs NUMA nodes, each with its memory and with distances only to each other")
-    return Machine(tuple(nodes[id_] for id_ in sorted(nodes)), integer(threads, 1))
+    cores = mapping(value).get("siblings")
+    siblings = None if cores is None else frozenset(_decode_grant(core).cpus for core in sequence(cores))
+    return Machine(tuple(nodes[id_] for id_ in sorted(nodes)), integer(threads, 1), siblings=siblings)
 
 
 def _encode_config(config: KubeletConfig) -> schema.ConfigJson:
@@ -196,6 +200,7 @@ def _encode_config(config: KubeletConfig) -> schema.ConfigJson:
         "topologyOptions": dict(config.topology_options),
         "optionsKnown": config.options_known,
         "scopeKnown": config.scope_known,
+        "featureGates": dict(config.feature_gates),
     }
 
 
@@ -212,6 +217,7 @@ def _decode_config(value: object) -> KubeletConfig:
         topology_options=_options(optional.get("topologyOptions")),
         options_known=flag(optional.get("optionsKnown", False)),
         scope_known=flag(optional.get("scopeKnown", True)),
+        feature_gates={text(name): flag(on) for name, on in mapping(optional.get("featureGates")).items()},
     )
 
 

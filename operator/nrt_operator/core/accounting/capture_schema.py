@@ -22,9 +22,15 @@ class NumaNodeJson(TypedDict):
     socket: int | None
 
 
+class CoreJson(TypedDict):
+    cpus: str
+
+
 class MachineJson(TypedDict):
     threadsPerCore: int
     nodes: list[NumaNodeJson]
+    # Added later
+    siblings: list[CoreJson] | None
 
 
 class ConfigJson(TypedDict):
@@ -38,6 +44,7 @@ class ConfigJson(TypedDict):
     topologyOptions: dict[str, str]
     optionsKnown: bool
     scopeKnown: bool
+    featureGates: dict[str, bool]
 
 
 class BlockJson(TypedDict):

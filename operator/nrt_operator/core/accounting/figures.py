@@ -18,7 +18,7 @@ from nrt_operator.core.accounting.memory import held_memory, memory_groups
 from nrt_operator.core.accounting.needs import is_covered
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.pods import PodName
-from nrt_operator.core.accounting.snapshot import Device, Grant, KubeletConfig, MemoryBlock, NumaNode, Snapshot
+from nrt_operator.core.accounting.snapshot import Device, KubeletConfig, MemoryBlock, NumaNode, Snapshot
 from nrt_operator.core.values.names import CPU, MEMORY
 
 
@@ -54,6 +54,7 @@ class Account:
     known_devices: frozenset[Device] = frozenset()
     device_groups: Mapping[str, Sequence[DeviceGroup]] = field(default_factory=dict)  # By resource
     in_doubt: Sequence[PodName] = ()  # The pods whose requests count in every zone, since nothing reports their grants
+    reserved_siblings: tuple[int, int] | None = None  # All and free. None if the cores aren't known.
 
     @property
     def exact(self) -> bool:
@@ -67,8 +68,9 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
     grants = [grant for holding in holdings for grant in holding.grants.values()]
     blocks = [block for grant in grants for block in grant.memory] if managers.memory else []
     devices = count_devices(snapshot, frozenset[Device]().union(*(grant.devices for grant in grants)))
+    cpus = frozenset[int]().union(*(grant.cpus for grant in grants)) if managers.cpu else frozenset()
     figures = (
-        _cpus(snapshot, managers.cpu, grants) | _memory(snapshot, managers.memory, blocks) | _devices(snapshot, devices)
+        _cpus(snapshot, managers.cpu, cpus) | _memory(snapshot, managers.memory, blocks) | _devices(snapshot, devices)
     )
 
     in_use = {"cpu": managers.cpu, "memory": managers.memory, "devices": bool(devices.groups)}
@@ -90,7 +92,8 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
         for name, counted in devices.groups.items()
     }
     covered = _covered_uids(holdings, managers, set(devices.groups), set(missing), caches)
-    return Account(zones, managers, holdings, missing, covered, devices.known, device_groups, in_doubt)
+    siblings = _reserved_siblings(snapshot, cpus)
+    return Account(zones, managers, holdings, missing, covered, devices.known, device_groups, in_doubt, siblings)
 
 
 def _covered_uids(
@@ -112,13 +115,24 @@ def _bounded(figures: Figures | None, unlisted: int) -> Figures:
     return Figures(capacity, allocatable, max(0, allocatable - held))
 
 
-def _cpus(snapshot: Snapshot, managed: bool, grants: Sequence[Grant]) -> ByNode:
-    held = frozenset[int]().union(*(grant.cpus for grant in grants)) if managed else frozenset()
+def _cpus(snapshot: Snapshot, managed: bool, held: Set[int]) -> ByNode:
     figures = {}
     for node in snapshot.machine.nodes:
         allocatable = node.cpus & snapshot.allocatable.cpus if managed else node.cpus
         figures[node.id, CPU] = Figures(len(node.cpus), len(allocatable), len(allocatable - held))
     return figures
+
+
+def _reserved_siblings(snapshot: Snapshot, held: Set[int]) -> tuple[int, int] | None:
+    """Counts the allocatable CPUs that share a core with a reserved one, and those of them that are free.
+
+    Under `full-pcpus-only` the kubelet leaves them out (GetAvailablePhysicalCPUs in cpumanager/policy_static.go).
+    """
+    cores, allocatable = snapshot.machine.siblings, snapshot.allocatable.cpus
+    if cores is None:
+        return None
+    siblings = allocatable & frozenset[int]().union(*(core for core in cores if not core <= allocatable))
+    return len(siblings), len(siblings - held)
 
 
 def _memory(snapshot: Snapshot, managed: bool, blocks: Sequence[MemoryBlock]) -> ByNode:

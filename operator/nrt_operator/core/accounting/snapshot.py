@@ -31,6 +31,7 @@ class Machine:
     nodes: tuple[NumaNode, ...]  # In id order
     threads_per_core: int = 1
     cores: int | None = field(default=None, compare=False)  # Those with a thread online
+    siblings: frozenset[frozenset[int]] | None = None  # The CPUs of each core that has several. None if not known.
 
     @cached_property
     def node_of_cpu(self) -> Mapping[int, int]:
@@ -56,6 +57,11 @@ class KubeletConfig:
     topology_options: Mapping[str, str] = field(default_factory=dict)
     options_known: bool = True  # False if the two kinds of options may not be those that the kubelet runs with.
     scope_known: bool = True  # False if the scope is only the default.
+    feature_gates: Mapping[str, bool] = field(default_factory=dict)  # The confirmed ones that admission depends on
+
+    @property
+    def may_want_whole_cores(self) -> bool:
+        return not self.options_known or self.cpu_options.get("full-pcpus-only", "0").lower() not in ("0", "f", "false")
 
 
 class MemoryBlock(NamedTuple):

@@ -87,6 +87,7 @@ def published_config(document: Mapping[str, Any] | None) -> KubeletConfig | None
     if names.TOPOLOGY_POLICY not in attributes:
         return None
     default, max_nodes = KubeletConfig(), attributes.get(names.MAX_NUMA_NODES, "")
+    gates = _decode_options(attributes.get(names.FEATURE_GATES, ""))
     return KubeletConfig(
         topology_policy=attributes[names.TOPOLOGY_POLICY],
         topology_scope=attributes.get(names.TOPOLOGY_SCOPE, default.topology_scope),
@@ -95,6 +96,7 @@ def published_config(document: Mapping[str, Any] | None) -> KubeletConfig | None
         topology_options=_decode_options(attributes.get(names.TOPOLOGY_POLICY_OPTIONS, "")),
         options_known=attributes.get(names.POLICY_OPTIONS) == names.KNOWN,
         scope_known=names.TOPOLOGY_SCOPE in attributes and attributes.get(names.POLICY_SCOPE) != names.UNKNOWN,
+        feature_gates={name: value == "true" for name, value in gates.items() if value in ("true", "false")},
     )
 
 
@@ -123,7 +125,10 @@ def _kubelet_attributes(snapshot: Snapshot, result: Account) -> dict[str, str]:
             names.MAX_NUMA_NODES: str(config.max_numa_nodes),
             names.TOPOLOGY_POLICY_OPTIONS: _encode_options(config.topology_options),
             names.CPU_POLICY_OPTIONS: _encode_options(config.cpu_options),
+            names.FEATURE_GATES: _encode_options({name: str(on).lower() for name, on in config.feature_gates.items()}),
         }
+    if result.reserved_siblings and (config is None or config.may_want_whole_cores):
+        attributes[names.RESERVED_SIBLINGS] = "{}/{}".format(*result.reserved_siblings)
     attributes |= {
         names.POLICY_OPTIONS: names.KNOWN if config and config.options_known else names.UNKNOWN,
         names.CPU_POLICY: "static" if result.managers.cpu else "none",

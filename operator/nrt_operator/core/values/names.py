@@ -35,6 +35,10 @@ COVERED_PODS = "coveredPods"  # See `core/topology/coverage.py`.
 ENDED_PODS = "endedPods"  # HELD while the kubelet doesn't release what ended pods held; absent otherwise.
 HELD = "held"
 THREADS_PER_CORE = "threadsPerCore"
+RESERVED_SIBLINGS = "reservedSiblings"  # `<all>/<free>`: the allocatable CPUs that share a core with a reserved one
+FEATURE_GATES = "featureGates"  # `Name=true` pairs joined by commas. A gate that isn't there is unknown.
+UNTRUSTED = "untrusted"  # Why the figures can't be used; absent while they can.
+KUBELET_DOWN, KUBELET_STARTING, OVER_LIMIT, SCAN_FAILED = "kubeletDown", "kubeletStarting", "overLimit", "scanFailed"
 ACCOUNTING = "accounting"  # `exact` or `estimated`
 FINGERPRINT = "nodeTopologyPodsFingerprint"
 FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"

@@ -119,3 +119,24 @@ class TestCoverage:
 def test_a_damaged_value_is_refused(decode, text):
     with pytest.raises(ParseError):
         decode(text)
+
+
+class TestReservedSiblings:
+    """CPU 0 is reserved, and shares its core with CPU 1."""
+
+    PAIRS = frozenset(frozenset({cpu, cpu + 1}) for cpu in range(0, 16, 2))
+    WHOLE_CORES = KubeletConfig(cpu_options={"full-pcpus-only": "true"})
+
+    def published(self, siblings=PAIRS, config=WHOLE_CORES, **fields):
+        state = snapshot(machine=replace(snapshot().machine, siblings=siblings), config=config, **fields)
+        return published(state).attribute("reservedSiblings")
+
+    def test_they_are_counted_and_so_are_the_free_ones(self):
+        assert self.published() == "1/1"
+        assert self.published(listed=(listed("p", a=grant("1-2")),)) == "1/0"
+        assert self.published(allocatable=grant("2-15", {0: 100, 1: 100})) == "0/0"
+
+    def test_they_are_left_out_only_if_they_are_known_not_to_matter_or_are_not_known(self):
+        assert self.published(config=None) == self.published(config=KubeletConfig(options_known=False)) == "1/1"
+        assert self.published(config=KubeletConfig()) is None
+        assert self.published(siblings=None) is None

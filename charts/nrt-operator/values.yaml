@@ -17,8 +17,8 @@ kubelet:
   configDropInDir: ""
   # The kubelet keeps this folder here whatever its --root-dir.
   devicePluginDir: /var/lib/kubelet/device-plugins
-  # Subfolders of rootDir that the agent sees as empty.
-  covers: [checkpoints, image_manager, pki, plugins, plugins_registry, pods, pods-api]
+  # Further subfolders of rootDir to hide from the reader, the container that mounts it. Pods' data is always hidden.
+  covers: []
   # Mount the podresources socket and no state file. What init containers hold is then an estimate.
   socketOnly: false
 
@@ -52,6 +52,7 @@ agent:
   resources:
     requests: {cpu: 10m, memory: 80Mi}
     limits: {memory: 192Mi}
+  readerResources: {}  # Empty is requests of 5m and 16Mi, and a limit of 48Mi.
   podSecurityContext:
     seccompProfile: {type: RuntimeDefault}
   securityContext:

@@ -22,6 +22,7 @@ def pod(objects):
     [
         ({}, "1.33.4-eks-1a2b3c", "registry.k8s.io/kube-scheduler:v1.33.4"),
         ({}, "v1.31.2+k3s1", "registry.k8s.io/kube-scheduler:v1.31.2"),
+        ({}, "v1.30.101", "registry.k8s.io/kube-scheduler:v1.30.14"),
         ({"image": {"repository": "example.com/s"}}, "1.32.1", "example.com/s:v1.32.1"),
         ({"kind": "plugin"}, "1.32.1-gke.100", "registry.k8s.io/scheduler-plugins/kube-scheduler:v0.32.7"),
         (
@@ -35,7 +36,16 @@ def test_the_image_follows_the_clusters_version(values, kubernetes, image):
     assert pod(render(scheduler(**values), kubernetes=kubernetes))["spec"]["containers"][0]["image"] == image
 
 
-def test_no_release_of_the_plugin_is_guessed():
+def test_gangs_get_their_rights_from_1_37():
+    def resources(kubernetes):
+        rules = render(scheduler(), kubernetes=kubernetes)["ClusterRole", NAME]["rules"]
+        return {resource for rule in rules for resource in rule["resources"]}
+
+    assert {"podgroups", "podgroups/status"} <= resources("1.37.0") - resources("1.36.0")
+
+
+def test_no_release_is_guessed():
+    assert "scheduler.image.tag is needed" in refusal(scheduler(), kubernetes="1.99.100")
     assert "scheduler.image.tag is needed" in refusal(scheduler(kind="plugin"), kubernetes="1.99.0")
 
 

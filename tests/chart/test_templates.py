@@ -20,12 +20,27 @@ EVERYTHING = {part: {"enabled": True} for part in PARTS} | {"nodePoolLabel": "po
 SCHEDULER = {"enabled": True}
 
 
-def on_the_host(objects, path):
-    """The node's path that the agent reaches at `path`."""
+def containers(objects):
     spec = agent_pod(objects)["spec"]
-    volumes = {volume["name"]: volume for volume in spec["volumes"]}
-    (mount,) = [mount for mount in spec["containers"][0]["volumeMounts"] if path.is_relative_to(mount["mountPath"])]
-    return str(volumes[mount["name"]]["hostPath"]["path"] / path.relative_to(mount["mountPath"]))
+    return {container["name"]: container for container in spec["containers"] + spec.get("initContainers", [])}
+
+
+def mounts(objects, container):
+    """The volumes of a container of the agent's pod, by where they are mounted."""
+    volumes = {volume["name"]: volume for volume in agent_pod(objects)["spec"]["volumes"]}
+    return {mount["mountPath"]: volumes[mount["name"]] for mount in containers(objects)[container]["volumeMounts"]}
+
+
+def host_paths(objects, container):
+    sources = [volume["hostPath"] for volume in mounts(objects, container).values() if "hostPath" in volume]
+    return {source["path"]: source["type"] for source in sources}
+
+
+def on_the_host(objects, path):
+    """The node's path that the agent reaches at `path`, by itself or through the reader."""
+    seen = {at: volume for container in containers(objects) for at, volume in mounts(objects, container).items()}
+    (at,) = [at for at in seen if path.is_relative_to(at)]
+    return str(seen[at]["hostPath"]["path"] / path.relative_to(at))
 
 
 @pytest.fixture
@@ -75,21 +90,37 @@ def test_another_root_moves_everything_but_the_device_plugins(settings_in):
 
 
 @pytest.mark.parametrize(
-    ("kubelet", "mounted"),
+    ("path", "mounted", "flag"),
     [
-        ({"configPath": "/var/lib/kubelet/other.yaml"}, None),
-        ({"configPath": "/var/lib/kubelet/config.yaml", "socketOnly": True}, "File"),
-        ({"configPath": "/var/lib/kubelet-config.yaml"}, "File"),
-        ({"configPath": "/etc/kubernetes/kubelet.conf"}, "File"),
-        ({"configPath": "/var/lib/rancher/k3s/agent/etc/kubelet.conf.d/"}, "Directory"),
+        ("/var/lib/kubelet/other.yaml", {}, "--file"),
+        ("/etc/kubernetes/kubelet.conf", {"/etc/kubernetes": "Directory"}, "--file"),
+        ("/etc/kubelet.conf.d/", {"/etc/kubelet.conf.d": "Directory"}, "--drop-ins"),
+        # Their folders would show the pods' data without its cover.
+        ("/var/lib/kubelet-config.yaml", {"/var/lib/kubelet-config.yaml": "File"}, "--file"),
+        ("/kubelet.yaml", {"/kubelet.yaml": "File"}, "--file"),
     ],
 )
-def test_the_kubelets_config_is_reached_without_its_neighbours(kubelet, mounted, settings_in):
-    objects = render({"kubelet": kubelet})
-    path = kubelet["configPath"].rstrip("/")
-    assert on_the_host(objects, settings_in(objects).kubelet_config_file) == path
-    host_paths = [volume["hostPath"] for volume in agent_pod(objects)["spec"]["volumes"] if "hostPath" in volume]
-    assert {source["path"]: source["type"] for source in host_paths}.get(path) == mounted
+def test_the_kubelets_config_is_handed_over_by_the_reader(path, mounted, flag, settings_in):
+    objects = render({"kubelet": {"configPath": path}})
+    file = settings_in(objects).kubelet_config_file
+    assert on_the_host(objects, file) == path.rstrip("/")
+    assert f"{flag}={file}" in containers(objects)["reader"]["args"]
+    assert host_paths(objects, "reader") == host_paths(render({}), "reader") | mounted
+    assert list(host_paths(objects, "agent")) == ["/var/lib/kubelet/pod-resources"]
+
+
+def test_socket_only_mode_has_no_reader_and_mounts_the_config_file_alone(settings_in):
+    objects = render({"kubelet": {"configPath": "/etc/kubernetes/kubelet.yaml", "socketOnly": True}})
+    assert (list(containers(objects)), settings_in(objects).reader_socket) == (["agent"], None)
+    expected = {"/var/lib/kubelet/pod-resources": "Directory", "/etc/kubernetes/kubelet.yaml": "File"}
+    assert host_paths(objects, "agent") == expected
+
+
+@pytest.mark.parametrize("covers", [None, [], ["vendor"], ["pki", "pods", "vendor"]])
+def test_covers_only_add_to_those_over_the_pods_data(covers):
+    folders = {at.removeprefix("/host/kubelet/") for at in mounts(render({"kubelet": {"covers": covers}}), "reader")}
+    built_in = {"checkpoints", "image_manager", "plugins", "plugins_registry", "pods", "pods-api"}
+    assert {name for name in folders if "/" not in name} == built_in | {"vendor"} & set(covers or ())
 
 
 def test_drop_ins_can_sit_beside_a_config_file(settings_in):
@@ -140,16 +171,16 @@ def test_a_copy_of_the_chart_renders_the_same(tmp_path):
     assert render(EVERYTHING, chart=copy) == render(EVERYTHING)
 
 
-def test_only_the_kubelets_root_asks_for_mount_propagation():
+def test_only_folders_that_can_hold_mounts_ask_for_propagation():
     def propagated(kubelet):
-        (container,) = agent_pod(render({"kubelet": kubelet | {"configPath": "/etc/k.conf"}}))["spec"]["containers"]
-        return [mount["mountPath"] for mount in container["volumeMounts"] if "mountPropagation" in mount]
+        pod = containers(render({"kubelet": kubelet | {"configPath": "/etc/k.conf"}})).values()
+        return [mount["mountPath"] for each in pod for mount in each["volumeMounts"] if "mountPropagation" in mount]
 
-    assert propagated({}) == ["/host/kubelet"]
+    assert propagated({}) == ["/host/kubelet", "/host/kubelet-config"]
     assert propagated({"socketOnly": True}) == []
 
 
-def test_every_container_has_five_minutes_to_start():
+def test_every_container_with_a_port_has_five_minutes_to_start():
     pods = [
         body["spec"]["template"]["spec"] for body in render(EVERYTHING).values() if "template" in body.get("spec", {})
     ]
@@ -157,6 +188,7 @@ def test_every_container_has_five_minutes_to_start():
         container["name"]: container["startupProbe"]
         for pod in pods
         for container in pod["containers"] + pod.get("initContainers", [])
+        if "ports" in container
     }
     assert probes.keys() == {"agent", "controller", "kube-scheduler", "extender"}
     assert {probe["periodSeconds"] * probe["failureThreshold"] for probe in probes.values()} == {300}

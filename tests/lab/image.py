@@ -27,8 +27,8 @@ _HOST_TO_CONTAINER = 1
 
 class Container(Service):
     def __init__(self, config) -> None:
-        ports = json.loads(config.annotations["io.kubernetes.container.ports"])
-        super().__init__(config.labels["io.kubernetes.container.name"], ports[0]["containerPort"])
+        ports = json.loads(config.annotations.get("io.kubernetes.container.ports", "[{}]"))
+        super().__init__(config.labels["io.kubernetes.container.name"], ports[0].get("containerPort"))
         self.pod = config.labels["io.kubernetes.pod.name"]
         self._config = json.dumps(MessageToDict(config))
 

@@ -16,7 +16,6 @@ metadata:
   annotations: {{- merge $annotations (default dict .annotations) $values.podAnnotations | toYaml | nindent 4 }}
 spec:
   serviceAccountName: {{ include "nrt.serviceAccount" $this }}
-  automountServiceAccountToken: true
   enableServiceLinks: false
   terminationGracePeriodSeconds: 10
   {{- with .root.Values.imagePullSecrets }}
@@ -28,7 +27,7 @@ spec:
   {{- end }}
   {{- end }}
   securityContext: {{- toYaml $values.podSecurityContext | nindent 4 }}
-  {{- omit .spec "volumes" | toYaml | nindent 2 }}
+  {{- mergeOverwrite (dict "automountServiceAccountToken" true) (omit .spec "volumes") | toYaml | nindent 2 }}
   volumes:
     - name: config
       configMap:

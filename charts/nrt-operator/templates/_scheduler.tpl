@@ -3,15 +3,21 @@
 {{- $image := deepCopy .Values.scheduler.image -}}
 {{- /* Providers add to the version, as in v1.33.4-eks-1a2b3c. */ -}}
 {{- $version := semver .Capabilities.KubeVersion.Version -}}
-{{- $tag := printf "v%d.%d.%d" $version.Major $version.Minor $version.Patch -}}
+{{- /*
+Vendors go on with patch releases after Kubernetes has ended a minor version, and number them from 100, as in 1.30.101.
+A scheduler of the same minor version will do, so those get Kubernetes' last one.
+*/ -}}
+{{- $lastPatches := dict "30" 14 "31" 14 "32" 13 "33" 13 -}}
+{{- $patch := min $version.Patch (default $version.Patch (get $lastPatches (toString $version.Minor))) -}}
+{{- $tag := ternary (printf "v%d.%d.%d" $version.Major $version.Minor $patch) "" (lt $patch 100) -}}
 {{- $repository := "registry.k8s.io/kube-scheduler" -}}
 {{- if eq .Values.scheduler.kind "plugin" -}}
   {{- $repository = "registry.k8s.io/scheduler-plugins/kube-scheduler" -}}
   {{- $releases := dict "30" "v0.30.12" "31" "v0.31.8" "32" "v0.32.7" "33" "v0.33.5" "34" "v0.34.7" -}}
   {{- $tag = get $releases (toString $version.Minor) -}}
-  {{- if not (or $tag $image.tag $image.digest) -}}
-    {{- fail (printf "scheduler.image.tag is needed: this chart knows no release of scheduler-plugins for Kubernetes 1.%d" $version.Minor) -}}
-  {{- end -}}
+{{- end -}}
+{{- if not (or $tag $image.tag $image.digest) -}}
+  {{- fail (printf "scheduler.image.tag is needed: this chart knows no release of %s for Kubernetes %s" $repository $version.Original) -}}
 {{- end -}}
 {{- include "nrt.imageName" (list (merge $image (dict "repository" $repository)) $tag) -}}
 {{- end -}}

@@ -3,11 +3,10 @@
 {{- $name := list (include "nrt.name" $this) .pool | compact | join "-" }}
 {{- $poolLabel := ternary dict (dict "nrt-operator/pool" .pool) (empty .pool) }}
 {{- $labels := merge (include "nrt.labels" $this | fromYaml) $poolLabel | toYaml }}
-{{- $host := include "nrt.host" .kubelet | fromYaml }}
+{{- $host := include "nrt.host" . | fromYaml }}
 {{- /* The paths are in the file too, so that `nrt scan --config` in the pod reads what the agent reads. */}}
 {{- $files := dict "config.yaml" (merge $host.config .agent.config) }}
-{{- $container := dict "root" $ "name" "agent" "values" .agent "env" $host.env "volumeMounts" $host.volumeMounts }}
-{{- $spec := dict "containers" (list (include "nrt.ownContainer" $container | fromYaml)) "volumes" $host.volumes }}
+{{- $spec := include "nrt.agentSpec" (dict "root" $ "agent" .agent "host" $host) | fromYaml }}
 ---
 {{ include "nrt.configMap" (dict "root" $ "name" $name "labels" $labels "files" $files) }}
 ---
@@ -26,5 +25,6 @@ spec:
     rollingUpdate: {{- toYaml .agent.updateStrategy.rollingUpdate | nindent 6 }}
     {{- end }}
   {{- $pod := dict "root" $ "component" "agent" "values" .agent "configMap" $name "files" $files "spec" $spec }}
+  {{- $_ := set $pod "annotations" (dict "kubectl.kubernetes.io/default-container" "agent") }}
   template: {{- include "nrt.pod" (set $pod "labels" $poolLabel) | nindent 4 }}
 {{- end }}

@@ -1,7 +1,7 @@
 """What the chart's pods can and cannot reach, with the tokens and mounts that the kubelet gives them."""
 
 import os
-import shutil
+import re
 import urllib.error
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from lab.kubelet import KUBELET_DIR, NODE, NODE_PATH
 from lab.pods import PODS, container, manifest, run
 from lab.topology import TOPOLOGY
 from lab.waiting import wait
+from nrt_operator.sources.files import read_bytes
+from nrt_operator.sources.reader_client import ReaderClient
 
 pytestmark = pytest.mark.cluster(controllers=True)
 
@@ -87,37 +89,54 @@ def test_each_token_writes_only_what_its_pod_must(cluster, release):
     assert not refusal(cluster.api.delete, OTHER)
 
 
-def test_the_agent_has_no_capability_and_cannot_read_the_covered_folders(cluster, release, topology):
-    release.apply(AGENT_ONLY)
-    agent = release.ready("agent")
-    status = dict(line.split(":\t") for line in Path(f"/proc/{agent.process.pid}/status").read_text().splitlines())
-    assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == 0
+def test_the_container_with_the_token_sees_no_file_of_the_node_and_the_reader_no_pods_data(cluster, release, topology):
+    for name in ("kubeconfig", "pki.old/kubelet-client.pem", "vendor/key"):
+        (KUBELET_DIR / name).parent.mkdir(exist_ok=True)
+        (KUBELET_DIR / name).write_text("made-up credential")
+    release.apply(AGENT_ONLY | {"kubelet": {"covers": ["vendor"]}})
+    agent, reader = release.ready("agent"), release.running("agent", "reader")
 
-    # Mounted after the agent started, so it arrives by propagation.
+    # Mounted after the pod started, so it arrives by propagation.
     cluster.api.create(
         "/api/v1/namespaces/default/secrets", {"metadata": {"name": "s"}, "stringData": {"k": "hunter2"}}
     )
     app = container("a", 4) | {"volumeMounts": [{"name": "s", "mountPath": "/s"}]}
     run(cluster, manifest("p", app, volumes=[{"name": "s", "secret": {"secretName": "s"}}]))
     topology.expect("cpu", [11, 16])
-    for folder in ("checkpoints", "image_manager", "plugins", "plugins_registry", "pods-api"):
+    topology.expect_attribute("accounting", "exact")
+    for folder in ("checkpoints", "image_manager", "plugins", "plugins_registry", "pods-api", "vendor"):
         (KUBELET_DIR / folder / "driver").write_text("driver's file")
 
-    for secret in ("hunter2", "PRIVATE KEY", "driver's file"):
+    assert [path.name for path in (agent.root / "host").rglob("*")] == ["pod-resources", "kubelet.sock"]
+    for secret in ("hunter2", "driver's file", token(agent)):
         assert files_with(secret, KUBELET_DIR)
-        assert not files_with(secret, agent.root / "host")
-    assert files_with("defaultCpuSet", agent.root / "host")
-    for folder in (agent.root, *(agent.root / "host").iterdir()):
+        assert not files_with(secret, reader.root / "host")
+    assert not (reader.root / "var/run/secrets").exists()
+
+    client = ReaderClient(agent.root / "reader/reader.sock")
+    for name in ("cpu_manager_state", "config.yaml", "pki/kubelet.crt"):
+        assert read_bytes(Path("/host/kubelet", name), 2**20, client) == (KUBELET_DIR / name).read_bytes()
+    for name in ("kubeconfig", "pki/kubelet.key", "pki.old/kubelet-client.pem"):
+        assert (reader.root / "host/kubelet" / name).exists()
+        with pytest.raises(FileNotFoundError):
+            client.open(Path("/host/kubelet", name))
+
+    for process in (agent, reader):
+        lines = Path(f"/proc/{process.process.pid}/status").read_text().splitlines()
+        status = dict(line.split(":\t") for line in lines)
+        assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == 0
+    for folder in (agent.root, agent.root / "reader", reader.root, *(reader.root / "host").iterdir()):
         with pytest.raises(OSError, match="Read-only"):
             (folder / "new").touch()
 
-    # Linux drops a mount when its folder is removed in another mount namespace.
-    shutil.rmtree(KUBELET_DIR / "pki")
-    (KUBELET_DIR / "pki").mkdir()
-    (KUBELET_DIR / "pki/kubelet.key").write_text("PRIVATE KEY")
-    wait("the agent's exit", lambda: not agent.running)
-    assert "the cover over /host/kubelet/pki is gone" in agent.log
-    assert not files_with("PRIVATE KEY", release.ready("agent").root / "host")
+    # The kubelet restarts a reader that ends. Until then the figures are cautious.
+    since = topology.mark()
+    reader.kill()
+    run(cluster, manifest("q", container("a", 12)))
+    topology.expect("cpu", [11, 4], within=60)
+    topology.expect_attribute("accounting", "exact", within=60)
+    topology.never_above("cpu", [11, 16], since)
+    assert agent.running
 
 
 def test_the_view_role_serves_every_command_and_changes_nothing(cluster, release, topology):
@@ -134,6 +153,12 @@ def test_the_view_role_serves_every_command_and_changes_nothing(cluster, release
         results = [cluster.run("nrt", *command, *flags, check=False) for flags in ([], [f"--kubeconfig={kubeconfig}"])]
         assert results[1].stdout, results[1].stderr
         assert results[1].stderr == results[0].stderr, "the reader must get no warning that an administrator doesn't"
+    # `explain` lists the kinds that it takes when it is given another.
+    kinds = re.search("none of (.+);", cluster.run("nrt", "explain", "other/x", check=False).stderr)[1].split(", ")
+    assert "rc" in kinds
+    for kind in kinds:
+        said = cluster.run("nrt", "explain", f"{kind}/x", f"--kubeconfig={kubeconfig}", check=False).stderr
+        assert re.search("(is|has) no ", said), said
     assert "cannot patch" in refusal(reader.patch, TOPOLOGY, WOKEN)
     assert refusal(reader.get, "/api/v1/secrets")
 

@@ -3,9 +3,7 @@
 import json
 import shlex
 
-import yaml
-
-from lab.chart import CHART, NAMESPACE, Release
+from lab.chart import NAMESPACE, Release
 from lab.pods import PODS, container, manifest
 from lab.topology import Recorder
 from lab.waiting import wait
@@ -18,7 +16,17 @@ ZONE_CPUS = (ids("0-3"), ids("4-7"))
 RESERVED = ids("0")
 HUGEPAGES = "hugepages-2Mi"
 MIB = 2**20
-COVERS = yaml.safe_load((CHART / "values.yaml").read_text())["kubelet"]["covers"]
+PODS_DATA = "checkpoints image_manager plugins plugins_registry pods pods-api"
+CREDENTIALS = "kubeconfig pki.old/kubelet-client.pem pki/kubelet.key"
+# For the agent's container: which of the named files does the reader hand over?
+ASK_THE_READER = """
+import contextlib, pathlib, sys
+from nrt_operator.sources.reader_client import ReaderClient
+for name in sys.argv[1:]:
+    with contextlib.suppress(FileNotFoundError):
+        if ReaderClient(pathlib.Path("/reader/reader.sock")).open(pathlib.Path("/host/kubelet", name)).read():
+            print(name)
+"""
 # An emulated program on a busy machine can stall for longer than the usual lease lasts, or a probe waits.
 LEASE = {"leaseDuration": "10m", "renewDeadline": "9m", "retryPeriod": "30s"}
 PROBES = {
@@ -44,7 +52,7 @@ class Checks:
         self.install()
         self.pin_pods()
         self.restart_the_kubelet()
-        self.look_behind_the_covers()
+        self.look_for_secrets()
 
     def install(self) -> None:
         step("Installing the chart, with its scheduler")
@@ -90,30 +98,38 @@ class Checks:
         self._compare()
         assert self._topology.deletions == 0
 
-    def look_behind_the_covers(self) -> None:
-        step("Looking for the kubelet's key from inside the agent's container")
-        self._guest.run(f"cd /var/lib/kubelet; for folder in {' '.join(COVERS)}; do touch $folder/.probe; done")
-        self._check_covers()
+    def look_for_secrets(self) -> None:
+        step("Looking for planted secrets from inside the agent's pod")
+        self._guest.run(
+            f"cd /var/lib/kubelet; mkdir pki.old; for folder in {PODS_DATA}; do echo made-up >$folder/.planted; done; "
+            f"for file in {CREDENTIALS}; do echo made-up >>$file; done"
+        )
+        agent = self._agent()
+        (reader,) = self._release.pods("agent")[0]["status"]["initContainerStatuses"]
 
-        step("Making pki/ anew under the running agent")
-        self._guest.run("cd /var/lib/kubelet; cp pki/kubelet.key /tmp; rm -r pki; mkdir pki; mv /tmp/kubelet.key pki")
-        wait("a restart", lambda: self._agent()["restartCount"] and self._is_ready("agent"), PATIENCE, 2)
-        assert "the cover over /host/kubelet/pki is gone" in self._agent()["lastState"]["terminated"]["message"]
-        self._check_covers()
-
-    def _check_covers(self) -> None:
-        def inside(script: str) -> str:
-            command = f"runc --root /run/containerd/runc/k8s.io exec {_container_id(self._agent())} sh -c"
-            return self._guest.run(f"{command} {shlex.quote(script)}").stdout
-
-        self._guest.run("grep -q 'PRIVATE KEY' /var/lib/kubelet/pki/kubelet.key")
-        assert inside(f"cd /host/kubelet && find {' '.join(COVERS)} -mindepth 1") == ""
-        assert inside("grep -rls -e 'PRIVATE KEY' -e defaultCpuSet /host; true").split() == [
-            "/host/kubelet/cpu_manager_state"
+        assert self._inside(agent, "find /host /reader ! -type d").split() == [
+            "/host/pod-resources/kubelet.sock",
+            "/reader/reader.sock",
         ]
-        assert inside("touch /host/kubelet/new /new 2>&1; true").count("Read-only file system") == 2
-        status = dict(line.split(":\t") for line in inside("cat /proc/1/status").splitlines())
-        assert (int(status["CapEff"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
+        needed = "cpu_manager_state pki/kubelet.crt"
+        asked = f"{needed} {CREDENTIALS} pods/.planted config.yaml.d/../kubeconfig"
+        assert self._inside(agent, f"python3 -c {shlex.quote(ASK_THE_READER)} {asked}").split() == needed.split()
+
+        assert self._inside(reader, f"cd /host/kubelet && find {PODS_DATA} -mindepth 1") == ""
+        assert self._inside(reader, "cd /host/kubelet && grep -rl made-up * | sort").split() == sorted(
+            CREDENTIALS.split()
+        )
+        token = "test -e /var/run/secrets/kubernetes.io/serviceaccount/token && echo token; true"
+        assert [self._inside(each, token).strip() for each in (agent, reader)] == ["token", ""]
+        for each, folder in ((agent, "/reader"), (reader, "/host/kubelet")):
+            assert self._inside(each, f"touch {folder}/new /new 2>&1; true").count("Read-only file system") == 2
+            status = dict(line.split(":\t") for line in self._inside(each, "cat /proc/1/status").splitlines())
+            assert (int(status["CapEff"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
+            print(f"The {each['name']}'s RSS is {status['VmRSS'].strip()}", flush=True)
+
+    def _inside(self, container_status: dict, script: str) -> str:
+        command = f"runc --root /run/containerd/runc/k8s.io exec {_container_id(container_status)} sh -c"
+        return self._guest.run(f"{command} {shlex.quote(script)}").stdout
 
     def _compare(self) -> None:
         """The kubelet narrows the shared CPUs within ten seconds, so the two may take a moment to agree."""

@@ -5,8 +5,9 @@
   resources: [nodes, pods]
   verbs: [get, list, watch]
 # Never nodes/proxy, which opens /configz on older kubelets but also runs commands in any container.
+# The kubelet's metrics show whether it purges ended pods.
 - apiGroups: [""]
-  resources: [nodes/configz]
+  resources: [nodes/configz, nodes/metrics]
   verbs: [get]
 # To tell whether DRA now serves a resource that a device plugin did
 - apiGroups: [resource.k8s.io]

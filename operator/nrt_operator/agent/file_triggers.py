@@ -18,9 +18,7 @@ CPU_POLL_SECONDS = 5.0  # inotify tells nothing of sysfs.
 class FileTriggers:
     """Fires when a state file or the kubelet's socket is replaced, and when a CPU goes offline or comes back."""
 
-    def __init__(
-        self, state: KubeletState, socket: Path, triggers: Triggers, health: Health, sysfs: Path | None = None
-    ) -> None:
+    def __init__(self, state: KubeletState, socket: Path, triggers: Triggers, health: Health, sysfs: Path) -> None:
         self.poll_seconds: float | None = None  # Set while inotify can't be had.
         self._files, self._triggers, self._health, self._sysfs = state.files, triggers, health, sysfs
         # A change in these two files can be accounted for without asking the kubelet. The device manager's
@@ -52,8 +50,8 @@ class FileTriggers:
         await asyncio.gather(self._follow_files(), self._follow_cpus())
 
     async def _follow_cpus(self) -> None:
-        online = self._sysfs and read_online_cpus(self._sysfs)
-        while self._sysfs:
+        online = read_online_cpus(self._sysfs)
+        while True:
             await asyncio.sleep(CPU_POLL_SECONDS)
             before, online = online, read_online_cpus(self._sysfs)
             if online != before:

@@ -186,15 +186,14 @@ class Scanner:
                 "check --kubelet-state-dir and --device-plugin-dir"
             )
         if account.in_doubt and not snapshot.kubelet_just_started:
-            messages.append(
-                f"the kubelet doesn't report pod {'/'.join(min(account.in_doubt))}, so its requests count in every zone"
-            )
+            messages.append("the kubelet doesn't report a pod, so its requests count in every zone")
         if not snapshot.kubelet_purges:
             messages.append(
                 "the kubelet keeps what ended pods held, as it does while one of its pod sources isn't ready; "
                 "check that it can read its staticPodPath and reach the API server"
             )
-        return StateFileError("; ".join(messages)) if messages else None
+        pod = "/".join(min(account.in_doubt, default=()))
+        return StateFileError("; ".join(messages), pod=pod) if messages else None
 
 
 def _as_the_kubelet_read_it(machine: Machine, node: Node, published_threads: str) -> Machine:

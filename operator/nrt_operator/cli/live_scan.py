@@ -5,6 +5,7 @@ import asyncio
 import click
 
 from nrt_operator.agent.settings import AgentSettings
+from nrt_operator.cli.terminal import printable
 from nrt_operator.core.accounting.snapshot import Snapshot
 
 # The agent's settings that mean nothing to a single scan
@@ -25,5 +26,5 @@ def scan_this_node(settings: AgentSettings) -> Snapshot:
 
     scan = asyncio.run(scan_once(settings))
     for error in filter(None, (scan.config_error, scan.state_error)):
-        click.echo(f"Warning: {error}", err=True)
+        click.echo(printable(f"Warning: {error}{f' ({error.pod})' if error.pod else ''}"), err=True)
     return scan.snapshot

@@ -11,6 +11,7 @@ import yaml
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.cli.live_scan import AGENT_ONLY, scan_this_node
 from nrt_operator.cli.setting_flags import SettingsCommand
+from nrt_operator.cli.terminal import printable
 from nrt_operator.core.accounting.snapshot import Node, Snapshot
 from nrt_operator.core.topology.document import describe, describe_hardware, published_attributes
 from nrt_operator.core.topology.schema import Document
@@ -56,5 +57,6 @@ def _table(document: Document) -> str:
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:
     """The last column is not padded, as one value in it can be very long."""
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
     return "\n".join("  ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in rows)

@@ -47,8 +47,9 @@ class Health:
         same_cause = before is not None and before.error.cause == error.cause
         self.problems[part] = Problem(error, before.since if before and same_cause else self._clock(), fails_readiness)
         self._new_problem.set()
-        if before is None or str(before.error) != str(error):
-            logger.warning("problem", extra={"part": part, "cause": error.cause, "error": str(error)})
+        if before is None or (str(before.error), before.error.pod) != (str(error), error.pod):
+            fields = {"part": part, "cause": error.cause, "error": str(error)}
+            logger.warning("problem", extra=fields | ({"pod": error.pod} if error.pod else {}))
 
     async def wait_for_problem(self) -> None:
         while not self.problems:

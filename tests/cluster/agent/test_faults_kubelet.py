@@ -52,7 +52,8 @@ def test_pods_keep_what_they_hold_on_a_kubelet_that_has_no_api_server(cluster, a
     agent.kill()
     agent.start(*flags, ready=not flags)
     if flags:
-        agent.wait_unready("waiting for the kubelet to report pod default/")
+        assert "default/" not in agent.wait_unready("waiting for the kubelet to report a pod")
+        assert 'pod="default/' in agent.log
     cluster.kubelet.restart()
     node.is_right_within(BOUND)
 

@@ -25,6 +25,14 @@ def test_the_sample_prints_in_every_format():
     assert ["node-1", "cpu", "16", "16", "4"] in rows
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads this machine's sysfs")
+@pytest.mark.parametrize("output", ["table", "yaml", "json"])
+def test_no_name_can_write_escapes_to_the_terminal(output):
+    printed = nrt("scan", "--no-kubelet", "--node-name=a\x1b]0;x\x07\x9b", "-o", output).stdout
+    assert "]0;x" in printed
+    assert printed.replace("\n", "").isprintable()
+
+
 def test_a_capture_of_format_1_gives_the_object_that_it_always_gave():
     replayed = json.loads(nrt("scan", "--from", DATA / "capture-format-1.json", "-o", "json").stdout)
     first = json.loads((DATA / "capture-format-1.object.json").read_text())

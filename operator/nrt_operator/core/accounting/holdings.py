@@ -102,7 +102,9 @@ def _live_holdings(
             unrecorded = unreported and any(getattr(snapshot.ledgers, kind) is None for kind in needed)
             if unrecorded or (needed and has_nothing and pod.admitted):
                 if not snapshot.listed:
-                    raise KubeletStartingError(f"waiting for the kubelet to report pod {pod.namespace}/{pod.name}")
+                    raise KubeletStartingError(
+                        "waiting for the kubelet to report a pod", pod=f"{pod.namespace}/{pod.name}"
+                    )
                 holdings[position] = holding._replace(in_doubt=True)
     return holdings
 

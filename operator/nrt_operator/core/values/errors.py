@@ -6,8 +6,9 @@ class NrtError(Exception):
 
     cause = "error"  # The label of this kind of error in metrics.
 
-    def __init__(self, message: str, *, flag_advice: str = "") -> None:
+    def __init__(self, message: str, *, flag_advice: str = "", pod: str = "") -> None:
         super().__init__(message)
+        self.pod = pod  # For the log alone: the message also goes to /readyz and to Events, which others can read.
         self.flag_advice = flag_advice  # A fix that names flags. Only the command line shows it.
 
 

@@ -86,7 +86,7 @@ class TestAKubeletThatHasJustStarted:
 
     @pytest.mark.parametrize("files", [Ledgers(), ledgers()], ids=["unmounted", "removed"])
     def test_a_running_pod_that_nothing_reports_stops_the_scan(self, files):
-        with pytest.raises(KubeletStartingError, match="pod ns/p"):
+        with pytest.raises(KubeletStartingError, match="report a pod", check=lambda error: error.pod == "ns/p"):
             account(snapshot(pods=[pod("p")], ledgers=files))
 
     def test_a_pod_that_it_has_yet_to_admit_does_not(self):

@@ -6,36 +6,52 @@ from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
-from nrt_operator.core.cluster.manifest_limits import require_within_limits
-from nrt_operator.core.cluster.manifests import Template, find_templates
+from nrt_operator.core.cluster.manifests import Bundle, read_bundle
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.sources.files import MIB, load_documents, read_documents
 
 MAX_MANIFEST_BYTES = 16 * MIB
 
-# A file, YAML or JSON text, one decoded object, or several. The commands pass templates that they have read.
-Manifest = PathLike[str] | str | bytes | Mapping[str, object] | Sequence[Mapping[str, object] | Template]
+_UNNAMED = "the manifest"
+
+# A file, a binary stream, YAML or JSON text, one decoded object, or several
+Source = PathLike[str] | BinaryIO | str | bytes | Mapping[str, object] | Sequence[Mapping[str, object]]
 
 
-def templates_in(manifest: Manifest) -> list[Template]:
-    if isinstance(manifest, PathLike):
-        return _within_limits(read_documents(Path(manifest), MAX_MANIFEST_BYTES), str(manifest))
-    if isinstance(manifest, str) and ":" not in manifest:
-        raise ParseError(f"{quote(manifest)} is no YAML or JSON manifest; for a file, pass a pathlib.Path")
-    if isinstance(manifest, str | bytes):
-        data = manifest.encode(errors="replace") if isinstance(manifest, str) else manifest
-        return read_templates(io.BytesIO(data), "the manifest")
-    items = [manifest] if isinstance(manifest, Mapping) else manifest
-    templates = [item for item in items if isinstance(item, Template)]
-    return templates or find_templates(
-        [dict(item) if isinstance(item, Mapping) else item for item in items], "the manifest"
-    )
+class Manifests:
+    """One or more manifests that have been read and checked, which needs no cluster. They are judged as one."""
+
+    def __init__(self, *sources: Source) -> None:
+        self._bundle = read_bundle(list(map(_documents, sources)))
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """Each workload that can't be judged, and why."""
+        return tuple(self._bundle.skipped)
 
 
-def read_templates(stream: BinaryIO, name: str) -> list[Template]:
-    return _within_limits(load_documents(stream, name, MAX_MANIFEST_BYTES), name)
+Manifest = Source | Manifests
 
 
-def _within_limits(documents: Sequence[object], name: str) -> list[Template]:
-    require_within_limits(documents, name)
-    return find_templates(documents, name)
+def bundle_of(manifest: Manifest) -> Bundle:
+    return (manifest if isinstance(manifest, Manifests) else Manifests(manifest))._bundle
+
+
+def _documents(source: Source) -> tuple[str, Sequence[object]]:
+    """The source's name for messages, and its decoded documents."""
+    if isinstance(source, PathLike):
+        return str(source), read_documents(Path(source), MAX_MANIFEST_BYTES)
+    if isinstance(source, Mapping):
+        return _UNNAMED, [dict(source)]
+    if isinstance(source, str):
+        if ":" not in source:
+            raise ParseError(f"{quote(source)} is no YAML or JSON manifest; for a file, pass a pathlib.Path")
+        source = source.encode(errors="replace")
+    if isinstance(source, bytes):
+        source = io.BytesIO(source)
+    if isinstance(source, Sequence):
+        return _UNNAMED, [dict(item) if isinstance(item, Mapping) else item for item in source]
+    if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
+        raise ParseError(f"a manifest is text, a path, a binary stream or decoded objects, not {quote(source)}")
+    name = str(getattr(source, "name", _UNNAMED)).replace("<stdin>", "standard input")
+    return name, load_documents(source, name, MAX_MANIFEST_BYTES)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
+from nrt_operator.api import Allocation, Cluster
 from nrt_operator.cli import completion, formats
-from nrt_operator.cli.asking import has_any, resource_option, split_commas, with_warnings
-from nrt_operator.cli.connection import output_option
+from nrt_operator.cli.connection import output_option, with_cluster
 from nrt_operator.cli.formats import Record
+from nrt_operator.cli.options import resource_option, split_commas
 from nrt_operator.cli.terminal import Line, Row, Screen, Styled, usage_bar
-from nrt_operator.core.reports.allocations import FIGURES, LEVELS, Group, group_entries, list_entries
+from nrt_operator.core.reports.allocations import FIGURES, LEVELS, nesting
 from nrt_operator.core.values.wording import format_amount, unit_of
-from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = (*LEVELS, "unit", *FIGURES)
 
@@ -47,9 +47,9 @@ def _levels(ctx: click.Context, parameter: click.Parameter, values: Sequence[str
 @click.option("-z", "--show-zero", is_flag=True, help="Keep the rows in which every figure is zero.")
 @click.option("-s", "--sort-by", type=click.Choice(FIGURES), help="The largest first, rather than by name.")
 @output_option
-@with_warnings
+@with_cluster
 def command(
-    inventory: Inventory,
+    cluster: Cluster,
     levels: Sequence[str],
     resources: Sequence[str],
     namespaces: Sequence[str],
@@ -62,50 +62,48 @@ def command(
 
     It counts what the scheduler counts, and needs no agent. -g, -r and -n can be repeated or take a list with commas.
     """
-    inventory.namespace = namespaces[0] if namespaces else inventory.namespace
-    entries = list_entries(inventory.nodes(), namespaces, has_any(resources), inventory.usage() if utilization else {})
-    groups = group_entries(entries, levels, sort_by, show_zero)
+    groups = cluster.allocations(
+        levels, resources=resources, namespaces=namespaces, usage=utilization, zeros=show_zero, sort_by=sort_by
+    )
+    levels, found = nesting(levels), list(_walk(groups, 0))
     if output in formats.FOR_PROGRAMS:
-        depth = len({"resource", *levels})
-        formats.write_items(output, (_record(group) for group in _walk(groups) if len(group.keys) == depth), COLUMNS)
+        formats.write_items(output, (_record(group) for depth, group in found if depth == len(levels) - 1), COLUMNS)
     elif groups:
         figures = [name for name in FIGURES if utilization or name != "used"]
-        title = " / ".join(max(_walk(groups), key=lambda group: len(group.keys)).keys).upper()
+        title = " / ".join(levels[: max(depth for depth, _ in found) + 1]).upper()
         header = [title, *map(str.upper, figures), *(["REQUESTED"] if output == "wide" else [])]
-        rows = (_row(group, figures, output == "wide") for group in _walk(groups))
+        rows = (_row(group, levels[depth], depth, figures, output == "wide") for depth, group in found)
         Screen().table(header, rows, right=range(1, len(figures) + 1))
     else:
         Screen(stderr=True).prose("No nodes or resources match.")
 
 
-def _walk(groups: Iterable[Group]) -> Iterator[Group]:
+def _walk(groups: Iterable[Allocation], depth: int) -> Iterator[tuple[int, Allocation]]:
     for group in groups:
-        yield group
-        yield from _walk(group.parts)
+        yield depth, group
+        yield from _walk(group.parts, depth + 1)
 
 
-def _record(group: Group) -> Record:
-    keys = {level: group.keys.get(level) for level in LEVELS}
-    if pod := keys["pod"]:
-        keys["namespace"], keys["pod"] = pod.split("/")
-    return {**keys, "unit": unit_of(group.keys["resource"]), **group.figures}
+def _record(group: Allocation) -> Record:
+    keys = {level: getattr(group, level) for level in LEVELS}
+    if group.pod:
+        keys["namespace"], keys["pod"] = group.pod.split("/")
+    return {**keys, "unit": unit_of(group.resource or ""), **{name: getattr(group, name) for name in FIGURES}}
 
 
-def _row(group: Group, figures: Sequence[str], wide: bool) -> Row:
-    *outer, name = group.keys.values()
-    label = Styled(name, "" if outer else "bold")
-    if not group.figures:
-        return Row([label], len(outer))
-    cells = [_cell(group, figure) for figure in figures]
-    bar = usage_bar(group.figures["requested"] or 0, group.figures["allocatable"] or 0)
-    return Row([label, *cells, *([bar] if wide else [])], len(outer))
+def _row(group: Allocation, level: str, depth: int, figures: Sequence[str], wide: bool) -> Row:
+    label = Styled(getattr(group, level), "" if depth else "bold")
+    if group.resource is None:
+        return Row([label], depth)
+    cells = [_cell(group.resource, figure, getattr(group, figure), group.allocatable) for figure in figures]
+    bar = usage_bar(group.requested or 0, group.allocatable or 0)
+    return Row([label, *cells, *([bar] if wide else [])], depth)
 
 
-def _cell(group: Group, figure: str) -> Line:
-    amount, whole = group.figures[figure], group.figures["allocatable"]
+def _cell(resource: str, figure: str, amount: int | None, whole: int | None) -> Line:
     if amount is None:
         return []
-    text = format_amount(group.keys["resource"], amount)
+    text = format_amount(resource, amount)
     if figure in ("allocatable", "free"):
         return [Styled(text, "red" if whole and not amount else "")]
     return [text, Styled(f" {100 * amount // whole:>3}%" if whole else " " * 5, "dim")]

@@ -5,19 +5,17 @@ from typing import TypedDict
 
 import click
 
-from nrt_operator.api import Capacity, Cluster, Headroom
+from nrt_operator.api import Capacity, Cluster, Headroom, Manifests
 from nrt_operator.cli import formats
-from nrt_operator.cli.asking import manifest_option, scheduler_option, split_commas, with_warnings
-from nrt_operator.cli.connection import output_option
+from nrt_operator.cli.connection import output_option, with_cluster
 from nrt_operator.cli.explanations import describe_requests, show_not_checked
 from nrt_operator.cli.formats import Record
+from nrt_operator.cli.options import manifest_option, scheduler_option, split_commas
 from nrt_operator.cli.terminal import Row, Screen, Styled
-from nrt_operator.core.cluster.manifests import Template
 from nrt_operator.core.cluster.schedulers import SchedulerKind
 from nrt_operator.core.planning.verdict import NOT_CHECKED
 from nrt_operator.core.values.names import CPU, MEMORY, is_device
 from nrt_operator.core.values.wording import count, format_amount, unit_of
-from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = (
     "subject",
@@ -87,10 +85,10 @@ def _amounts(ctx: click.Context, parameter: click.Parameter, values: Sequence[st
 @click.option("--by", "label", metavar="LABEL", help="Add up the nodes by this label, such as that of your node pools.")
 @scheduler_option
 @output_option
-@with_warnings
+@with_cluster
 def command(
-    inventory: Inventory,
-    templates: list[Template],
+    cluster: Cluster,
+    manifests: Manifests | None,
     cpu: str | None,
     memory: str | None,
     resources: dict[str, str],
@@ -103,11 +101,11 @@ def command(
     The flags describe a Guaranteed pod with one container and no tolerations. For any other, use -f.
     """
     flags = {name: amount for name, amount in ((CPU, cpu), (MEMORY, memory)) if amount is not None}
-    if bool(templates) == bool(flags or resources):
+    if bool(manifests) == bool(flags or resources):
         raise click.UsageError("give either -f FILE, or a shape with --cpu, --memory and --resource")
     if twice := flags.keys() & resources.keys():
         raise click.UsageError(f"{min(twice)} is given twice")
-    found = Cluster(inventory).capacity(templates or None, resources=(flags | resources) or None, scheduler=scheduler)
+    found = cluster.capacity(manifests, resources=(flags | resources) or None, scheduler=scheduler)
     if output in formats.FOR_PROGRAMS:
         formats.write_items(output, (_record(capacity, label) for capacity in found), COLUMNS, _csv_rows)
         return

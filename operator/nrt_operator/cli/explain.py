@@ -4,15 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from nrt_operator.api import Cluster, WaitingPods
+from nrt_operator.api import Cluster, Manifests, WaitingPods
 from nrt_operator.cli import completion, formats
-from nrt_operator.cli.asking import manifest_option, scheduler_option, with_warnings
-from nrt_operator.cli.connection import output_option
+from nrt_operator.cli.connection import output_option, with_cluster
 from nrt_operator.cli.explanation_records import COLUMNS, csv_rows, record, waiting_record
 from nrt_operator.cli.explanations import show, show_waiting
-from nrt_operator.core.cluster.manifests import Template
+from nrt_operator.cli.options import manifest_option, scheduler_option
 from nrt_operator.core.cluster.schedulers import SchedulerKind
-from nrt_operator.kube.inventory import Inventory
 
 
 @click.command("explain")
@@ -33,11 +31,11 @@ from nrt_operator.kube.inventory import Inventory
 @click.option("--all-replicas", is_flag=True, help="With -f, exit with 1 unless every replica fits.")
 @scheduler_option
 @output_option
-@with_warnings
+@with_cluster
 def command(
-    inventory: Inventory,
+    cluster: Cluster,
     pod: str | None,
-    templates: list[Template],
+    manifests: Manifests | None,
     pending: bool,
     namespace: str | None,
     all_namespaces: bool,
@@ -52,12 +50,11 @@ def command(
     KIND is deploy, sts, ds, rs, rc, job, cronjob, vm or vmi. Exits with 0 if it fits, 1 if that isn't known, and 2 on
     an error.
     """
-    if (pod is not None) + bool(templates) + pending != 1:
+    if (pod is not None) + bool(manifests) + pending != 1:
         raise click.UsageError("give either the name of a pod or a workload, or -f FILE, or --pending")
     if all_namespaces and not pending:
         raise click.UsageError("-A goes with --pending")
-    inventory.namespace = namespace or inventory.namespace
-    cluster, detailed = Cluster(inventory), output == "wide" or bool(nodes)
+    detailed = output == "wide" or bool(nodes)
     if pending:
         waiting = cluster.explain_pending(
             namespace, all_namespaces=all_namespaces, nodes=nodes, scheduler=scheduler, make_room=make_room
@@ -65,15 +62,17 @@ def command(
         fit = _report_waiting(waiting, output, detailed)
     else:
         explanations = (
-            cluster.explain(templates, nodes=nodes, scheduler=scheduler, make_room=make_room)
-            if pod is None
-            else [cluster.explain_named(pod, namespace, nodes=nodes, scheduler=scheduler, make_room=make_room)]
+            cluster.explain(manifests, nodes=nodes, scheduler=scheduler, make_room=make_room)
+            if manifests
+            else [cluster.explain_named(pod or "", namespace, nodes=nodes, scheduler=scheduler, make_room=make_room)]
         )
         if output in formats.FOR_PROGRAMS:
             formats.write_items(output, map(record, explanations), COLUMNS, csv_rows)
         else:
             show(explanations, detailed)
         fit = all(found.all_fit if pod or all_replicas else found.fits for found in explanations)
+        if all_replicas and manifests and manifests.skipped:
+            fit = False
     if not fit:
         raise click.exceptions.Exit(1)
 

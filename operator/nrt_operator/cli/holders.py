@@ -3,15 +3,14 @@
 import string
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import groupby
 from typing import TypedDict
 
 import click
 
 from nrt_operator.api import Cluster, Occupancy, Share
 from nrt_operator.cli import completion, formats
-from nrt_operator.cli.asking import with_warnings
-from nrt_operator.cli.connection import output_option
+from nrt_operator.cli.connection import output_option, with_cluster
 from nrt_operator.cli.formats import Record
 from nrt_operator.cli.terminal import INDENT, Line, Row, Screen, Styled
 from nrt_operator.core.cluster.occupancy import CLAIM, RESERVED
@@ -19,7 +18,6 @@ from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list
 from nrt_operator.core.values.names import CPU, KIND
 from nrt_operator.core.values.quantity import MILLI
 from nrt_operator.core.values.wording import format_amount, resource_order, some, unit_of
-from nrt_operator.kube.inventory import Inventory
 
 COLUMNS = ("node", "zones", "namespace", "pod", "container", "kind", "phase", "resource", "unit", "amount", "ids")
 
@@ -59,36 +57,33 @@ class NodeRecord(TypedDict):
 @click.option("-n", "--namespace", metavar="NAME", shell_complete=completion.namespaces, help="Only its pods.")
 @click.option("--map", "draw_map", is_flag=True, help="Draw each zone's CPUs as a grid, by holder.")
 @output_option
-@with_warnings
-def command(inventory: Inventory, nodes: Sequence[str], namespace: str | None, draw_map: bool, output: str) -> None:
+@with_cluster
+def command(cluster: Cluster, nodes: Sequence[str], namespace: str | None, draw_map: bool, output: str) -> None:
     """Show which container holds which CPUs, memory and devices."""
     if draw_map and output in formats.FOR_PROGRAMS:
         raise click.UsageError(f"--map is a drawing, and has no {output} form")
     namespace = namespace or None
-    inventory.namespace = namespace or inventory.namespace
-    found = Cluster(inventory).holders(nodes)
-    first = next(found, None)
-    whole = chain([first] if first else [], found)
+    whole = cluster.holders(nodes)
     chosen = (
-        replace(node, shares=[share for share in node.shares if namespace in (None, share.namespace)]) for node in whole
+        replace(node, shares=tuple(share for share in node.shares if namespace in (None, share.namespace)))
+        for node in whole
     )
     screen = Screen()
     if output in formats.FOR_PROGRAMS:
         formats.write_items(output, map(_record, chosen), COLUMNS, _csv_rows)
-    elif not first:
+    elif not whole:
         Screen(stderr=True).prose(f"No {KIND} objects found. `nrt doctor` says why.")
     elif draw_map:
         screen.lines(line for node in whole for line in _map(node, namespace))
     else:
-        missing = "gone" if inventory.sees_all_pods else "?"
-        rows = (row for node in chosen for row in _rows(node, output == "wide", missing))
+        rows = (row for node in chosen for row in _rows(node, output == "wide"))
         screen.table(("NODE / ZONE / HOLDER", "PHASE", "HOLDS"), rows)
 
 
 def _record(occupancy: Occupancy) -> NodeRecord:
     return {
         "node": occupancy.node,
-        "incomplete": occupancy.gap,
+        "incomplete": occupancy.incomplete,
         "holders": [
             {
                 "zones": list(share.zones),
@@ -123,12 +118,12 @@ def _csv_rows(record: NodeRecord) -> Iterator[Record]:
 
 def _heading(occupancy: Occupancy) -> Iterator[Line]:
     yield [Styled(occupancy.node, "bold cyan")]
-    if occupancy.gap:
-        yield [INDENT, Styled(occupancy.gap, "yellow")]
+    if occupancy.incomplete:
+        yield [INDENT, Styled(occupancy.incomplete, "yellow")]
 
 
-def _rows(occupancy: Occupancy, wide: bool, missing: str) -> Iterator[Row]:
-    """`missing` stands for the phase of a pod that the API didn't show."""
+def _rows(occupancy: Occupancy, wide: bool) -> Iterator[Row]:
+    missing = "gone" if occupancy.all_pods_known else "?"  # The phase of a pod that the API didn't show
     yield from (Row([line]) for line in _heading(occupancy))
     for zones, shares in groupby(occupancy.shares, lambda share: share.zones):
         yield Row([Styled(" + ".join(zones) or "no zone", "bold")], 1)
@@ -172,7 +167,7 @@ def _map(occupancy: Occupancy, namespace: str | None) -> Iterator[Line]:
             mark = Styled(*first)
         marks |= dict.fromkeys(share.cpus, mark)
     # A CPU with no known holder may belong to a pod that was cut from the annotation.
-    unmarked, meaning = (Styled("?", "dim"), "free or unknown") if occupancy.gap else (_FREE, "free")
+    unmarked, meaning = (Styled("?", "dim"), "free or unknown") if occupancy.incomplete else (_FREE, "free")
     for zone, cpus in occupancy.zone_cpus.items():
         yield [INDENT, Styled(zone, "bold")]
         for run in _runs(sorted(cpus)):
@@ -185,7 +180,7 @@ def _map(occupancy: Occupancy, namespace: str | None) -> Iterator[Line]:
 
 
 def _runs(cpus: Sequence[int]) -> Iterator[Sequence[int]]:
-    """Consecutive ids share a line. Where a zone has every other id, as on some servers, that would be one each."""
+    """Splits the ids into lines of consecutive ones, unless a zone has every other id, as on some servers."""
     runs = [[cpu for _, cpu in run] for _, run in groupby(enumerate(cpus), lambda pair: pair[1] - pair[0])]
     for run in runs if len(runs) <= 8 else [cpus]:
         yield from (run[start : start + _CPUS_PER_LINE] for start in range(0, len(run), _CPUS_PER_LINE))

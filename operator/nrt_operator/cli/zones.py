@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import TypedDict
@@ -11,20 +11,18 @@ import click
 
 from nrt_operator.api import Cluster, DraStock, Figures, NodeZones, Topology, Zone
 from nrt_operator.cli import completion, formats
-from nrt_operator.cli.asking import has_any, resource_option, show_warnings, with_warnings
-from nrt_operator.cli.connection import output_option
+from nrt_operator.cli.connection import output_option, show_warnings, with_cluster
 from nrt_operator.cli.formats import Record
+from nrt_operator.cli.options import resource_option
 from nrt_operator.cli.terminal import Row, Screen, Styled, usage_bar
-from nrt_operator.core.topology.reading import held
 from nrt_operator.core.values import names
-from nrt_operator.core.values.wording import count, format_amount, resource_order, unit_of
-from nrt_operator.kube.inventory import Inventory
+from nrt_operator.core.values.wording import count, describe_policy, format_amount, matches_any, resource_order, unit_of
 
 COLUMNS = ("node", "zone", "resource", "unit", "capacity", "allocatable", "held", "available")
 
 _SORT_KEYS: dict[str, Callable[[Topology, str], int]] = {
     "available": lambda topology, name: topology.total(name).available,
-    "held": lambda topology, name: held(topology.total(name)),
+    "held": lambda topology, name: topology.total(name).held,
     "allocatable": lambda topology, name: topology.total(name).allocatable,
     "largest-fit": lambda topology, name: _largest_fit(topology, name),
 }
@@ -63,17 +61,17 @@ class NodeRecord(TypedDict):
 )
 @click.option("-w", "--watch", is_flag=True, help="Keep running, and show a node again when its figures change.")
 @output_option
-@with_warnings
+@with_cluster
 def command(
-    inventory: Inventory, nodes: Sequence[str], resources: Sequence[str], sort_by: str | None, watch: bool, output: str
+    cluster: Cluster, nodes: Sequence[str], resources: Sequence[str], sort_by: str | None, watch: bool, output: str
 ) -> None:
     """Show what is free in each NUMA zone."""
     if watch:
         if sort_by:
             raise click.UsageError("--watch shows nodes as they change, and can't sort them")
-        _watch(inventory, nodes, resources, output)
+        _watch(cluster, nodes, resources, output)
         return
-    found: Iterable[NodeZones] = _narrowed(Cluster(inventory).zones(nodes), resources)
+    found: Iterable[NodeZones] = _narrowed(cluster.zones(nodes), resources)
     if sort_by:
         found = _sorted(list(found), sort_by, resources)
     if output in formats.FOR_PROGRAMS:
@@ -87,19 +85,23 @@ def command(
 
 
 def _narrowed(found: Iterable[NodeZones], parts: Sequence[str]) -> Iterator[NodeZones]:
-    """To the resources and DRA drivers with one of the parts in their name, and the nodes that have any."""
-    wanted = has_any(parts)
+    """Keeps the resources and DRA drivers with one of the parts in their name, and the nodes that have any."""
+
+    def wanted(resources: Mapping[str, Figures]) -> dict[str, Figures]:
+        return {name: figures for name, figures in resources.items() if matches_any(name, parts)}
 
     def narrow(zones: Iterable[Zone]) -> tuple[Zone, ...]:
-        return tuple(
-            replace(zone, resources={name: zone.resources[name] for name in filter(wanted, zone.resources)})
-            for zone in zones
-        )
+        return tuple(replace(zone, resources=wanted(zone.resources)) for zone in zones)
 
     for topology, dra in found:
         if parts:
-            topology = replace(topology, zones=narrow(topology.zones), other_zones=narrow(topology.other_zones))
-            dra = [stock for stock in dra if wanted(stock.driver)]
+            topology = replace(
+                topology,
+                zones=narrow(topology.zones),
+                other_zones=narrow(topology.other_zones),
+                resources=wanted(topology.resources),
+            )
+            dra = tuple(stock for stock in dra if matches_any(stock.driver, parts))
         if not parts or dra or any(zone.resources for zone in (*topology.zones, *topology.other_zones)):
             yield NodeZones(topology, dra)
 
@@ -110,17 +112,19 @@ def _sorted(found: Sequence[NodeZones], figure: str, parts: Sequence[str]) -> li
     return sorted(found, key=lambda node: -_SORT_KEYS[figure](node.topology, first))
 
 
-def _watch(inventory: Inventory, nodes: Sequence[str], resources: Sequence[str], output: str) -> None:
+def _watch(cluster: Cluster, nodes: Sequence[str], resources: Sequence[str], output: str) -> None:
     if output == "csv":
         formats.write_header(COLUMNS)
     shown: dict[str, int] = {}
-    for name, topology in inventory.follow_topologies(nodes):
-        show_warnings(inventory)
-        if topology is None:
+    warned = 0
+    for name, zones in cluster.watch_zones(nodes):
+        show_warnings(cluster.warnings[warned:])
+        warned = len(cluster.warnings)
+        if zones is None:
             shown.pop(name, None)
             Screen(stderr=True).prose(f"The object of {name} was deleted.")
             continue
-        for node in _narrowed([NodeZones(topology, ())], resources):
+        for node in _narrowed([zones], resources):
             record = _record(node)
             if shown.get(name) != (digest := hash(repr(record))):  # Most writes change only the fingerprint.
                 shown[name] = digest
@@ -139,16 +143,16 @@ def _show_change(node: NodeZones, record: NodeRecord, output: str) -> None:
 
 
 def _record(node: NodeZones) -> NodeRecord:
-    topology, config = node.topology, node.topology.config
+    topology = node.topology
     return {
         "node": topology.node,
-        "policy": config.topology_policy if config else None,
-        "scope": config.topology_scope if config else None,
-        "accounting": topology.attributes.get(names.ACCOUNTING),
+        "policy": topology.policy,
+        "scope": topology.scope,
+        "accounting": topology.accounting,
         "resources": {
             name: {
                 "unit": unit_of(name),
-                "pinned": topology.pins(name),
+                "pinned": name in topology.pinned,
                 "free": topology.total(name).available,
                 "largestFit": _largest_fit(topology, name),
             }
@@ -156,18 +160,18 @@ def _record(node: NodeZones) -> NodeRecord:
         },
         "zones": list(map(_zone_record, topology.zones)),
         "otherZones": list(map(_zone_record, topology.other_zones)),
-        "dra": [stock._asdict() | {"unit": unit_of(stock.measure)} for stock in node.dra],
+        "dra": [stock._asdict() for stock in node.dra],
     }
 
 
 def _zone_record(zone: Zone) -> ZoneRecord:
     resources = {name: _figures(figures) for name, figures in zone.resources.items()}
-    return {"name": zone.name, "type": zone.type, "memoryGroup": zone.memory_group, "resources": resources}
+    return {"name": zone.name, "type": zone.type, "memoryGroup": list(zone.memory_group), "resources": resources}
 
 
 def _figures(figures: Figures) -> dict[str, int]:
     capacity, allocatable, available = figures
-    return {"capacity": capacity, "allocatable": allocatable, "held": held(figures), "available": available}
+    return {"capacity": capacity, "allocatable": allocatable, "held": figures.held, "available": available}
 
 
 def _largest_fit(topology: Topology, resource: str) -> int:
@@ -175,7 +179,7 @@ def _largest_fit(topology: Topology, resource: str) -> int:
 
 
 def _csv_rows(record: NodeRecord) -> Iterator[Record]:
-    """Only NUMA zones, unless there are none, so that a column adds up."""
+    """A row for each resource of each NUMA zone. Other zones would spoil the sums, so they count only alone."""
     for zone in record["zones"] or record["otherZones"]:
         for name, figures in zone["resources"].items():
             yield {"node": record["node"], "zone": zone["name"], "resource": name, "unit": unit_of(name), **figures}
@@ -190,8 +194,16 @@ def _show(found: Sequence[NodeZones], wide: bool) -> None:
 
 def _rows(node: NodeZones, wide: bool) -> Iterator[Row]:
     topology = node.topology
-    estimated = [Styled(", estimated", "yellow")] if topology.estimated else []
-    yield Row([[Styled(topology.node, "bold cyan"), Styled(f"  {topology.describe_policy()}", "dim"), *estimated]])
+    estimated = [Styled(", estimated", "yellow")] if topology.accounting == "estimated" else []
+    yield Row(
+        [
+            [
+                Styled(topology.node, "bold cyan"),
+                Styled(f"  {describe_policy(topology.policy, topology.scope)}", "dim"),
+                *estimated,
+            ]
+        ]
+    )
     for zone in topology.zones:
         if facts := _facts(zone, wide):
             yield Row([[zone.name, Styled(f"  {facts}", "dim")]], 1)
@@ -199,7 +211,7 @@ def _rows(node: NodeZones, wide: bool) -> Iterator[Row]:
         total = topology.total(name)
         if wide or total.capacity:
             free, fit = format_amount(name, total.available), format_amount(name, _largest_fit(topology, name))
-            summary = f"{free} free, largest fit {fit}" if topology.pins(name) else "not pinned: its manager is off"
+            summary = f"{free} free, largest fit {fit}" if name in topology.pinned else "not pinned: its manager is off"
             yield Row([[Styled(name, "bold"), f"  {summary}"]], 1)
             yield from _zone_rows(topology.zones, name, wide)
     for kind, group in groupby(sorted(topology.other_zones, key=lambda zone: zone.type), lambda zone: zone.type):
@@ -220,20 +232,21 @@ def _zone_rows(zones: Iterable[Zone], resource: str, wide: bool) -> Iterator[Row
 
 def _figures_row(label: str, resource: str, figures: Figures, depth: int) -> Row:
     amounts = (format_amount(resource, amount) for amount in _figures(figures).values())
-    return Row([label, *amounts, usage_bar(held(figures), figures.allocatable)], depth)
+    return Row([label, *amounts, usage_bar(figures.held, figures.allocatable)], depth)
 
 
 def _dra_row(stock: DraStock) -> Row:
     amounts = (stock.capacity, stock.capacity, stock.held, stock.available)
-    cells = ("?" if amount is None else format_amount(stock.measure, amount) for amount in amounts)
+    measure = names.CPU if stock.unit == unit_of(names.CPU) else stock.driver
+    cells = ("?" if amount is None else format_amount(measure, amount) for amount in amounts)
     return Row([stock.zone or "no zone", *cells, usage_bar(stock.held, stock.capacity)], 2)
 
 
 def _total_rows(topologies: Sequence[Topology]) -> Iterator[Row]:
-    """A node whose manager is off lists the resource as wholly free, which would inflate the sum."""
+    """The cluster's sums. They leave out a node whose manager is off, which lists the resource as wholly free."""
     totals = defaultdict(list)
     for topology in topologies:
-        for name in filter(topology.pins, topology.resources):
+        for name in topology.pinned.intersection(topology.resources):
             totals[name].append(topology.total(name))
     yield Row([[Styled("Total", "bold cyan"), Styled(f"  {count(len(topologies), 'node')}, where pinned", "dim")]])
     for name in sorted(totals, key=resource_order):

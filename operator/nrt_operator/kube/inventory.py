@@ -39,7 +39,7 @@ _MALFORMED = (ParseError, LookupError, TypeError, ValueError, AttributeError)
 
 
 def segment(name: str) -> str:
-    """A name as one part of a path. An empty one would ask for the whole list, and `..` for what is above it."""
+    """Quotes a name as one part of a path. An empty one would ask for the whole list, and `..` for what is above it."""
     if name in ("", ".", "..") or "/" in name or "%" in name or not name.isprintable():
         raise ParseError(f"{errors.quote(name)} is not the name of an object")
     return quote(name, safe="")
@@ -57,19 +57,20 @@ def not_found(kind: str, name: str, namespace: str) -> ApiError:
 class Inventory:
     """A reader of the nodes that match a label selector, or of all, and of what is on them.
 
-    What it can't read and can do without, it leaves out and tells of in `warnings`.
+    What it can't read and can do without, it leaves out and tells `warn` of. If the user may not list all pods, it
+    reads those in `namespace`.
     """
 
-    def __init__(self, rest: BlockingClient, selector: str | None = None) -> None:
-        self.rest = rest
-        self.namespace = rest.login.namespace  # Whose pods are read if those of all namespaces may not be
-        self.warnings: list[str] = []
+    def __init__(
+        self, rest: BlockingClient, selector: str | None, namespace: str, warn: Callable[[str], object]
+    ) -> None:
+        self.rest, self.namespace, self.warn = rest, namespace, warn
         self.sees_all_pods = True
         self._query = {"labelSelector": selector}
         self._with_unread_pods: set[str] = set()
 
-    def nodes(self, *, finished_pods: bool = False) -> list[ClusterNode]:
-        return self._nodes((), finished_pods, lambda _: None)
+    def nodes(self) -> list[ClusterNode]:
+        return self._nodes((), False, lambda _: None)
 
     def survey(self, only: Sequence[str] = (), *, finished_pods: bool = False, budgets: bool = False) -> Survey:
         """Of the named nodes, or else of all. It reads each pod once."""
@@ -95,7 +96,7 @@ class Inventory:
         )
 
     def pods(self, nodes: Collection[str], *, finished: bool = False) -> Iterator[CountedPod]:
-        """Those that are bound to the nodes."""
+        """The pods that are bound to the nodes."""
         return self._pods(dict.fromkeys(nodes, ()), finished, lambda _: None)
 
     def pod(self, namespace: str, name: str) -> Body:
@@ -104,18 +105,18 @@ class Inventory:
         raise not_found("pod", name, namespace)
 
     def waiting_pods(self, namespace: str | None) -> Iterator[Body]:
-        """Those without a node, in one namespace or in all."""
+        """The pods without a node, in one namespace or in all."""
         query = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
         return self.rest.items(pods_path(namespace), query) if namespace else self._visible_pods(query)
 
-    def topologies(self, nodes: Iterable[str] = ()) -> Iterator[Topology]:
-        """Of the named nodes, or else of all."""
+    def topologies(self, nodes: Sequence[str]) -> Iterator[Topology]:
+        """The objects of the named nodes, or else of all."""
         bodies = map(self._required_topology, dict.fromkeys(nodes)) if nodes else self.rest.items(names.TOPOLOGIES_PATH)
         selected = self._selected()
         return self.parsed(parse_topology, (body for body in bodies if selected(body["metadata"]["name"])))
 
     def follow_topologies(self, nodes: Collection[str]) -> Iterator[tuple[str, Topology | None]]:
-        """Each node's object, again and again for ever. None means that it was deleted."""
+        """Yields each node's object, and again at each change. None means that it was deleted."""
         wanted = [segment(name) for name in nodes]
         query = {"fieldSelector": f"metadata.name={wanted[0]}" if len(wanted) == 1 else None}
         present: set[str] = set()
@@ -127,7 +128,7 @@ class Inventory:
             time.sleep(1)  # A server that ends every watch at once must not be asked in a tight loop.
 
     def dra_devices(self) -> Mapping[str, NodeDevices] | None:
-        """For every name of a node. None if they may not be read."""
+        """DRA's devices by node, with an entry for any name. None if they may not be read."""
         for version in _DRA_VERSIONS:
             root = f"/apis/resource.k8s.io/{version}"
             try:
@@ -151,7 +152,7 @@ class Inventory:
         return [{key: data[key] for key in ("name", *_PRECONDITIONS)} for data in found if selected(data["name"])]
 
     def delete_unchanged(self, metadata: Body) -> bool:
-        """False if the object has been changed or deleted since it was listed."""
+        """Deletes the object, and says whether it did: not if it was changed or deleted since it was listed."""
         options = {"preconditions": {key: metadata[key] for key in _PRECONDITIONS}}
         try:
             self.rest.delete(f"{names.TOPOLOGIES_PATH}/{metadata['name']}", options)
@@ -162,7 +163,7 @@ class Inventory:
         return True
 
     def agents(self) -> list[AgentPod]:
-        """All of them or an error, because `prune` deletes the objects of nodes that have none."""
+        """All the agents' pods, or an error, because `prune` deletes the objects of nodes that have none."""
         return list(map(parse_agent_pod, self.rest.items(PODS, {"labelSelector": names.AGENT_POD_SELECTOR})))
 
     def agent_selections(self) -> list[Selection]:
@@ -178,7 +179,7 @@ class Inventory:
         )
 
     def schedulers(self) -> dict[str, OurScheduler] | None:
-        """The chart's, by name. None if their pods may not be read."""
+        """The chart's schedulers, by name. None if their pods may not be read."""
         query = {"labelSelector": SCHEDULER_SELECTOR}
         pods = self._optional(parse_scheduler, PODS, "it isn't known whether the chart's scheduler runs", query)
         if pods is None:
@@ -208,13 +209,13 @@ class Inventory:
         raise ApiError(f"there is no RuntimeClass {name}; create it, or correct runtimeClassName", 404)
 
     def parsed(self, parse: Callable[[Body], T], bodies: Iterable[Body]) -> Iterator[T]:
-        """One malformed object gives a warning, and doesn't keep the others from being read."""
+        """Parses each object. A malformed one gives a warning, and doesn't keep the others from being read."""
         for body in bodies:
             try:
                 found = parse(body)
             except _MALFORMED as error:
                 cause = error if isinstance(error, ParseError) else f"it is malformed ({errors.quote(error)})"
-                self._warn(f"left out the object {body['metadata']['name']}: {cause}")
+                self.warn(f"left out the object {body['metadata']['name']}: {cause}")
             else:
                 yield found
 
@@ -240,7 +241,7 @@ class Inventory:
             yield from self.parsed(parse, (body for body in bodies if body["spec"].get("nodeName") in nodes))
 
     def _visible_pods(self, query: Query) -> Iterator[Body]:
-        """Those of all namespaces, or else of the one that the user works in, or else none."""
+        """The pods that the user may list: those of all namespaces, or else of their own, or else none."""
         if self.sees_all_pods:
             with _unless_forbidden():
                 yield from self.rest.items(PODS, query)
@@ -248,9 +249,9 @@ class Inventory:
             self.sees_all_pods = False
         with _unless_forbidden():
             yield from self.rest.items(pods_path(self.namespace), query)
-            self._warn(f"you may list pods only in {self.namespace}, so other namespaces' pods are left out")
+            self.warn(f"you may list pods only in {self.namespace}, so other namespaces' pods are left out")
             return
-        self._warn(f"you may not list pods, not even in the namespace {self.namespace}, so all pods are left out")
+        self.warn(f"you may not list pods, not even in the namespace {self.namespace}, so all pods are left out")
 
     def _budgets(self) -> dict[str, list[DisruptionBudget]]:
         by_namespace = defaultdict(list)
@@ -260,15 +261,11 @@ class Inventory:
         return by_namespace
 
     def _optional(self, parse: Callable[[Body], T], path: str, lack: str, query: Query | None = None) -> list[T] | None:
-        """None if the list is forbidden. `lack` says what that does to the answer."""
+        """Reads a list, or warns and returns None if it is forbidden. `lack` says what that does to the answer."""
         with _unless_forbidden():
             return list(self.parsed(parse, self.rest.items(path, query)))
-        self._warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
+        self.warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
         return None
-
-    def _warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
 
     def _node(self, name: str) -> Body:
         if body := self.rest.get(f"{NODES}/{segment(name)}"):
@@ -284,7 +281,7 @@ class Inventory:
         raise ApiError(f"there is no {names.KIND} object named {node}; check the name, or run `nrt doctor`", 404)
 
     def _selected(self) -> Callable[[str], bool]:
-        """The objects don't carry their nodes' labels."""
+        """A test of whether the node of some name matches the selector. The objects don't carry its labels."""
         if not self._query["labelSelector"]:
             return lambda _: True
         matching = {body["metadata"]["name"] for body in self.rest.items(NODES, self._query, metadata_only=True)}
@@ -293,7 +290,7 @@ class Inventory:
 
 @contextmanager
 def _unless_forbidden() -> Iterator[None]:
-    """A 403 ends the block, and the code after it goes on."""
+    """Suppresses a 403, so that the code after the block runs."""
     try:
         yield
     except ApiError as error:

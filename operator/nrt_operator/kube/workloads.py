@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from nrt_operator.core.cluster.manifests import Template, find_templates
+from nrt_operator.core.cluster.manifests import Bundle, Template, read_bundle
+from nrt_operator.core.cluster.pod_specs import parse_runtime_class, with_runtime_class
 from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.cluster.selection import parse_label_selector
 from nrt_operator.core.values.errors import ApiError, ParseError, quote
@@ -33,8 +34,9 @@ _KINDS = (
 )
 
 
-def find_named(inventory: Inventory, reference: str, namespace: str) -> Template:
-    """`reference` is a pod's name, or `KIND/NAME` with the kind spelt in any way that kubectl takes."""
+def find_named(inventory: Inventory, reference: str) -> Template:
+    """The pod of that name, or the workload `KIND/NAME`, with the kind spelt in any way that kubectl takes."""
+    namespace = inventory.namespace
     spelling, slash, name = reference.partition("/")
     kind, name = (_kind(spelling), name) if slash else (_POD, reference)
     if kind is _POD:
@@ -46,26 +48,24 @@ def find_named(inventory: Inventory, reference: str, namespace: str) -> Template
     if body is None:
         raise not_found(kind.name, name, namespace)
     title = f"{kind.name} {namespace}/{name}"
-    (template,) = find_templates([body], title)
+    (template,) = complete_templates(inventory, read_bundle([(title, [body])]))
     placed = [pod for pod in _own_pods(inventory, body) if "deletionTimestamp" not in pod["metadata"]]
-    return with_runtime_class(
-        inventory, template._replace(title=title, running=list(inventory.parsed(count_pod, placed)))
-    )
+    return template._replace(title=title, running=list(inventory.parsed(count_pod, placed)))
 
 
-def with_runtime_class(inventory: Inventory, template: Template) -> Template:
-    """As the API server's RuntimeClass admission plugin completes a new pod."""
-    spec = template.body["spec"]
-    if not spec["runtimeClassName"]:
-        return template
-    runtime = inventory.runtime_class(spec["runtimeClassName"])
-    scheduling = runtime.get("scheduling") or {}
-    added = {
-        "overhead": spec["overhead"] or (runtime.get("overhead") or {}).get("podFixed"),
-        "nodeSelector": {**spec.get("nodeSelector", {}), **scheduling.get("nodeSelector", {})},
-        "tolerations": [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())],
-    }
-    return template._replace(body=template.body | {"spec": spec | added})
+def complete_templates(inventory: Inventory, bundle: Bundle) -> list[Template]:
+    """The bundle's templates, each with what its RuntimeClass adds. A class in the bundle replaces the cluster's."""
+    classes, templates = dict(bundle.runtime_classes), []
+    for template in bundle.templates:
+        spec = template.body["spec"]
+        if name := spec["runtimeClassName"]:
+            if name not in classes:
+                classes[name] = parse_runtime_class(inventory.runtime_class(name))
+            spec = with_runtime_class(spec, classes[name])
+        templates.append(template._replace(body=template.body | {"spec": spec}))
+    for workload in bundle.skipped:
+        inventory.warn(f"skipped {workload}")
+    return templates
 
 
 def _kind(spelling: str) -> _Kind:
@@ -90,7 +90,7 @@ def _own_pods(inventory: Inventory, workload: Body) -> list[Body]:
 
 
 def _launcher(inventory: Inventory, namespace: str, name: str) -> Body:
-    """The newest. KubeVirt adds overhead, helper containers and devices, so only this pod has the real requests."""
+    """The VM's newest launcher pod. Only it has the real requests, with KubeVirt's overhead and helpers."""
     launchers = [
         pod
         for pod in inventory.rest.items(pods_path(namespace), {"labelSelector": "kubevirt.io=virt-launcher"})

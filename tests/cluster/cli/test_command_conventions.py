@@ -163,7 +163,7 @@ def test_prune_deletes_only_our_objects_whose_node_has_no_agent_pod(cluster):
 def test_prune_spares_an_object_that_was_taken_over_after_it_was_listed(cluster):
     add_object(cluster, NODE, OURS)
     with closing(blocking_client.BlockingClient(log_in(str(cluster.control_plane.kubeconfig)))) as client:
-        inventory = Inventory(client)
+        inventory = Inventory(client, None, "default", pytest.fail)
         (listed,) = inventory.our_objects()
         cluster.api.patch(f"{TOPOLOGIES}/{NODE}", {"metadata": {"labels": {names.MANAGED_BY_LABEL: "other"}}})
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI, parse_amount
+from nrt_operator.core.values.wording import unit_of
 
 CPU_DRIVER = "dra.cpu"
 CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"  # Every class serves this, followed by its name.
@@ -84,11 +85,7 @@ class DraStock(NamedTuple):
     capacity: int
     held: int
     available: int | None  # None if it can't be counted.
-
-    @property
-    def measure(self) -> str:
-        """The resource in whose unit the amounts are."""
-        return CPU if self.driver == CPU_DRIVER else self.driver
+    unit: str
 
 
 class Room(NamedTuple):
@@ -112,7 +109,7 @@ class NodeDevices:
         return any(device.driver == CPU_DRIVER for device in self.devices)
 
     def room_for(self, resource: str) -> Room | None:
-        """None if no class serves the extended resource. Of several, the newest does."""
+        """How many devices are free for an extended resource. The newest class that serves it counts, if any does."""
         serving = [
             candidate
             for candidate in self.classes
@@ -145,7 +142,7 @@ def parse_slice(body: _Body) -> Slice:
 
 
 def parse_claim(body: _Body) -> list[Use]:
-    """Admin access takes nothing from other claims."""
+    """The devices that a claim holds. Admin access holds none, since it takes nothing from other claims."""
     metadata, status = body["metadata"], body.get("status") or {}
     pods = tuple(user["name"] for user in status.get("reservedFor") or () if user["resource"] == "pods")
     uses = []
@@ -179,7 +176,7 @@ def parse_device_class(body: _Body) -> DeviceClass:
 def devices_by_node(
     slices: Sequence[Slice], uses: Iterable[Use], classes: Sequence[DeviceClass], claims_known: bool = True
 ) -> defaultdict[str, NodeDevices]:
-    """Only a pool's highest generation counts."""
+    """Sorts the devices by node, each with its uses. Only a pool's highest generation counts."""
     newest: dict[tuple[str, str], int] = {}
     for part in slices:
         newest[part.pool] = max(part.generation, newest.get(part.pool, part.generation))
@@ -215,7 +212,7 @@ def _numa_nodes(driver: str, attributes: Mapping[str, _Body]) -> Iterator[int]:
 
 
 def _qualified(driver: str, values: _Body) -> dict[str, Any]:
-    """A name without a domain is in the driver's."""
+    """The values by their full names. A name without a domain is in the driver's."""
     return {name if "/" in name else f"{driver}/{name}": value for name, value in values.items()}
 
 
@@ -226,11 +223,12 @@ def _stock(driver: str, zone: str | None, devices: Sequence[DraDevice], claims_k
     else:
         capacity, held = len(devices), sum(bool(device.uses) for device in devices)
     sure = claims_known and all(device.countable for device in devices)
-    return DraStock(driver, zone, capacity, held, max(0, capacity - held) if sure else None)
+    unit = unit_of(CPU if driver == CPU_DRIVER else driver)
+    return DraStock(driver, zone, capacity, held, max(0, capacity - held) if sure else None, unit)
 
 
 def amount_used(device: DraDevice, use: Use) -> int:
-    """Millicores for the CPU driver, and otherwise one device."""
+    """How much a claim takes of the device: millicores for the CPU driver, and otherwise one."""
     if device.driver != CPU_DRIVER:
         return 1
     return (device.millicores or MILLI) if use.millicores is None else use.millicores

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from nrt_operator.core.cluster.manifests import pod_specs
 from nrt_operator.core.values.errors import ParseError
 
 # Above what `kubectl get pods -o yaml` fits into a file of the largest size.
@@ -14,9 +13,8 @@ MAX_AMOUNTS = 40_000
 MAX_NAMES = 1_000
 
 
-def require_within_limits(documents: Sequence[object], source: str) -> None:
-    """It only counts, and leaves what is malformed for `find_templates` to name."""
-    specs = pod_specs(documents, source)
+def require_within_limits(specs: Sequence[Mapping[str, Any]]) -> None:
+    """Counts what the pod specs ask, and raises ParseError if it is too much. It passes over what is malformed."""
     lists = [spec.get(key) for spec in specs for key in ("initContainers", "containers")]
     containers = _mappings(item for items in lists if isinstance(items, list) for item in items)
     resources = _mappings(owner.get("resources") for owner in (*specs, *containers))
@@ -30,7 +28,7 @@ def require_within_limits(documents: Sequence[object], source: str) -> None:
         ("different names of resources and fields", len(names), MAX_NAMES),
     ):
         if found > limit:
-            raise ParseError(f"{source} has {found:,} {what}, more than the limit of {limit:,}; split it")
+            raise ParseError(f"it has {found:,} {what}, more than the limit of {limit:,}; split it")
 
 
 def _mappings(values: Iterable[object]) -> list[Mapping[str, Any]]:

@@ -1,9 +1,10 @@
 """Adds up requests, limits and what is free, in groups within groups."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from math import ceil
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from nrt_operator.core.accounting.pods import PodName
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI, parse_quantity
-from nrt_operator.core.values.wording import resource_order
+from nrt_operator.core.values.wording import matches_any, resource_order
 
 LEVELS = ("resource", "node", "namespace", "pod")
 FIGURES = ("requested", "limit", "used", "allocatable", "free")
@@ -43,9 +44,10 @@ class Group:
 
 
 def list_entries(
-    nodes: Iterable[ClusterNode], namespaces: Collection[str], wanted: Callable[[str], bool], usage: Usage
+    nodes: Iterable[ClusterNode], namespaces: Collection[str], resources: Sequence[str], usage: Usage
 ) -> Iterator[Entry]:
-    """Choosing namespaces hides the others' pods, but what they request is still not free."""
+    """The entries of each node and its pods. What the pods of other namespaces request is hidden, and not free."""
+    wanted = cache(lambda name: matches_any(name, resources))
     for node in nodes:
         for name in filter(wanted, node.allocatable):
             free = node.free(name) if node.all_pods_known else None
@@ -59,7 +61,7 @@ def list_entries(
 
 
 def group_entries(entries: Iterable[Entry], levels: Sequence[str], sort_by: str | None, zeros: bool) -> list[Group]:
-    """Amounts of different resources don't add up, so `resource` is the outermost level unless it has a place."""
+    """Adds the entries up, level by level."""
 
     def split(members: Iterable[Entry], outer: Mapping[str, str], levels: Sequence[str]) -> list[Group]:
         level, parts = levels[0], defaultdict(list)
@@ -77,7 +79,12 @@ def group_entries(entries: Iterable[Entry], levels: Sequence[str], sort_by: str 
             groups.sort(key=lambda group: -(group.figures[sort_by] or 0))
         return groups
 
-    return split(entries, {}, list(dict.fromkeys(levels if "resource" in levels else ["resource", *levels])))
+    return split(entries, {}, nesting(levels))
+
+
+def nesting(levels: Sequence[str]) -> list[str]:
+    """The levels to group by. Different resources don't add up, so `resource` is the outermost unless it is given."""
+    return list(dict.fromkeys(levels if "resource" in levels else ["resource", *levels]))
 
 
 def _add_up(entries: Sequence[Entry]) -> dict[str, int | None]:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nrt_operator.core.cluster.manifests import Template, checked_quantities, find_templates
+from nrt_operator.core.cluster.manifests import Template, find_templates
+from nrt_operator.core.cluster.pod_specs import checked_quantities
 from nrt_operator.core.cluster.requests import PODS, Amounts
 from nrt_operator.core.planning.verdict import Verdict, free_for_pods
 from nrt_operator.core.reports.explanation import Explanation

@@ -33,6 +33,17 @@ def resource_order(resource: str) -> tuple[int, str]:
     return {CPU: 0, "memory": 1}.get(resource, 2 if is_memory(resource) else 3 + ("/" in resource)), resource
 
 
+def describe_policy(policy: str | None, scope: str | None) -> str:
+    if policy in (None, "none"):
+        return f"policy {policy or 'unknown'}"
+    return f"{policy}, {scope} scope" if scope else f"{policy}, scope unknown"
+
+
+def matches_any(name: str, parts: Sequence[str]) -> bool:
+    """Whether the name has one of the texts in it. With none given, every name does."""
+    return not parts or any(part in name for part in parts)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from nrt_operator.api.manifests import MAX_MANIFEST_BYTES, templates_in
+from nrt_operator.api.manifests import MAX_MANIFEST_BYTES, Manifests
 from nrt_operator.cli.main import main
 from nrt_operator.core.cluster.manifests import find_templates
 from nrt_operator.core.cluster.requests import count_pod
@@ -58,9 +58,9 @@ def test_a_manifest_reads_the_same_however_it_was_saved(content):
         ("Deployment", {"template": TEMPLATE}, ["Deployment web"]),
         ("CronJob", {"jobTemplate": {"spec": {"template": TEMPLATE}}}, ["CronJob web"]),
         (
-            "MPIJob",
+            "Experiment",
             {"launcher": TEMPLATE, "workers": [TEMPLATE]},
-            ["MPIJob web (spec.launcher.spec)", "MPIJob web (spec.workers[0].spec)"],
+            ["Experiment web (spec.launcher.spec)", "Experiment web (spec.workers[0].spec)"],
         ),
     ],
 )
@@ -118,6 +118,6 @@ def pod_with(*containers):
     ],
 )
 def test_a_small_file_that_asks_too_much_is_refused(what, limit, build):
-    assert templates_in(json.dumps(build(limit)))
+    assert Manifests(json.dumps(build(limit)))
     with pytest.raises(ParseError, match=f"has {limit + 1:,} {what}.*, more than the limit of {limit:,}; split it"):
-        templates_in(json.dumps(build(limit + 1)))
+        Manifests(json.dumps(build(limit + 1)))

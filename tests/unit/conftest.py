@@ -3,6 +3,7 @@ from hypothesis import settings
 
 # Seeded, so that a failure shows on every run or on none.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.register_profile("fuzz", derandomize=False, database=None, deadline=None, max_examples=2000)
 settings.load_profile("seeded")
 
 

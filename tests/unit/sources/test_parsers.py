@@ -1,7 +1,6 @@
 """Right values for the notations that this project parses itself, and our own error for everything else."""
 
 import contextlib
-import copy
 import json
 from fractions import Fraction
 
@@ -20,6 +19,7 @@ from nrt_operator.core.values.quantity import format_bytes, parse_amount, parse_
 from nrt_operator.sources.kubelet_state import parse_cpu_state, parse_device_state, parse_memory_state
 from nrt_operator.sources.sysfs import parse_meminfo
 from unit import DATA
+from unit.damage import NEAR_MISSES, damaged
 
 CAPTURE = json.loads((DATA / "capture-format-1.json").read_text())
 OBJECT = json.loads((DATA / "capture-format-1.object.json").read_text())
@@ -32,31 +32,6 @@ MEMORY_STATE = {
 }
 DEVICE_ENTRY = {"PodUID": "uid", "ContainerName": "a", "ResourceName": "x/y", "DeviceIDs": {"-1": ["d"], "1": ["e"]}}
 DEVICE_STATE = {"Data": {"PodDeviceEntries": [DEVICE_ENTRY]}}
-
-NEAR_MISSES = st.lists(
-    st.sampled_from([*"0129-,.+ e\n\0fmshK²٣", "Ki", "ms", "9" * 40, "9" * 5000, "MemTotal:", " kB"]), max_size=8
-).map("".join)
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | NEAR_MISSES | st.just("\ud800"),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(NEAR_MISSES, inner, max_size=2),
-    max_leaves=4,
-)
-
-
-@st.composite
-def damaged(draw, document):
-    """The document with one value, at any depth, replaced, removed or put under another key."""
-    root = parent = [copy.deepcopy(document)]
-    key = 0
-    while isinstance(parent[key], dict | list) and parent[key] and draw(st.integers(0, 9)):
-        parent = parent[key]
-        key = draw(st.sampled_from(list(parent) if isinstance(parent, dict) else range(len(parent))))
-    if isinstance(parent, dict) and draw(st.booleans()):
-        value = parent.pop(key)
-        parent.update({draw(NEAR_MISSES): value} if draw(st.booleans()) else {})
-    else:
-        parent[key] = draw(JSON)
-    return root[0]
 
 
 @pytest.mark.parametrize(

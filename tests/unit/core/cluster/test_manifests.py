@@ -1,18 +1,23 @@
 """What `nrt explain -f` makes of manifests as people write and save them."""
 
+import contextlib
 import io
 import json
 
 import pytest
 import yaml
 from click.testing import CliRunner
+from hypothesis import given
 
-from nrt_operator.api.manifests import MAX_MANIFEST_BYTES, Manifests
+from nrt_operator.api.manifests import MAX_MANIFEST_BYTES, Manifests, bundle_of
 from nrt_operator.cli.main import main
 from nrt_operator.core.cluster.manifests import find_templates
+from nrt_operator.core.cluster.pod_specs import with_runtime_class
 from nrt_operator.core.cluster.requests import count_pod
+from nrt_operator.core.cluster.selection import parse_selection
 from nrt_operator.core.values.errors import ParseError
 from nrt_operator.sources.files import load_documents
+from unit.damage import damaged, garbled
 
 POD = """\
 kind: Pod
@@ -121,3 +126,49 @@ def test_a_small_file_that_asks_too_much_is_refused(what, limit, build):
     assert Manifests(json.dumps(build(limit)))
     with pytest.raises(ParseError, match=f"has {limit + 1:,} {what}.*, more than the limit of {limit:,}; split it"):
         Manifests(json.dumps(build(limit + 1)))
+
+
+BUNDLE = """\
+kind: RuntimeClass
+metadata: {name: kata}
+overhead: {podFixed: {cpu: 50m}}
+scheduling: {nodeSelector: {a: b}, tolerations: [{key: a, operator: Exists}]}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: job, namespace: ns}
+status: {succeeded: 1}
+spec:
+  parallelism: 2
+  completions: 4
+  template:
+    spec:
+      runtimeClassName: kata
+      resources: {limits: {cpu: 4, memory: 4Gi}}
+      tolerations: [{key: a, value: b, effect: NoSchedule}]
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms: [{matchExpressions: [{key: a, operator: In, values: [b]}]}]
+      initContainers: [{name: log, restartPolicy: Always, resources: {requests: {cpu: 100m}}}]
+      containers: [{name: app, resources: {limits: {cpu: 2, memory: 1Gi, example.com/gpu: 1}}}]
+---
+kind: List
+items:
+  - {kind: DaemonSet, spec: {template: *own}}
+  - {kind: RayCluster, spec: {workerGroupSpecs: [{replicas: 2, numOfHosts: 2, template: *own}]}}
+  - {kind: LeaderWorkerSet, spec: {leaderWorkerTemplate: {size: 2, workerTemplate: *own}}}
+  - {kind: TFJob, spec: {tfReplicaSpecs: {Worker: {template: *own}}}}
+  - {kind: Sweep, spec: {trials: [*own]}}
+""".replace("*own", "&own {spec: {containers: [{name: a}]}}", 1)
+
+
+@given(garbled(BUNDLE) | damaged(list(yaml.safe_load_all(BUNDLE))).map(json.dumps))
+def test_a_damaged_manifest_gives_pods_or_our_error(text):
+    with contextlib.suppress(ParseError):
+        bundle = bundle_of(text)
+        for template in bundle.templates:
+            for added in bundle.runtime_classes.values():
+                parse_selection(with_runtime_class(template.body["spec"], added))
+            assert min(template.counted((1, 37)).requests.values()) >= 0
+            assert template.replicas is None or template.replicas >= 0

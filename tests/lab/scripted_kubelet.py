@@ -18,10 +18,10 @@ class ScriptedKubelet:
     def __init__(self, socket: Path, totals: bytes | None = None) -> None:
         self.socket, self.reply = socket, b""
         self.before_list: Callable[[], None] = lambda: None  # Runs while a scan waits for the answer.
-        totals = totals or wire.call(POD_RESOURCES, "/v1.PodResourcesLister/GetAllocatableResources")
+        self.totals = totals or wire.call(POD_RESOURCES, "/v1.PodResourcesLister/GetAllocatableResources")
         methods = {
             "List": grpc.unary_unary_rpc_method_handler(self._list),
-            "GetAllocatableResources": grpc.unary_unary_rpc_method_handler(lambda *_: totals),
+            "GetAllocatableResources": grpc.unary_unary_rpc_method_handler(lambda *_: self.totals),
         }
         self._server = wire.serve(socket, {"v1.PodResourcesLister": methods})
 

@@ -24,7 +24,7 @@ _NAMES = [f"pod-{letter}" for letter in "abcdefgh"]  # Few, so that they are use
 _POLICY = "topologyManagerPolicy"
 _STATIC_NAMES = ["static-a", "static-b"]
 _STATIC_POD_ENDS_WITHIN = 10  # Seconds. The kubelet forgets a removed pod in its housekeeping, which runs every two.
-_DEVICES = {
+DEVICES = {
     GPU: {f"gpu-{index}": [index % 2] for index in range(6)},
     NIC: {"nic-0": [0], "nic-1": [1], "nic-2": [2], "nic-3": [2], "nic-shared": [1, 2]},
 }
@@ -35,7 +35,7 @@ class Walk:
         """With `flags` that hide the state files, the object may be lower than the ledger, within bounds."""
         self._cluster, self._agent = cluster, agent
         self._random, self._flags = Random(seed), flags
-        self._plugins = [cluster.plugin(resource, devices) for resource, devices in _DEVICES.items()]
+        self._plugins = [cluster.plugin(resource, devices) for resource, devices in DEVICES.items()]
         self._static: dict[str, str] = {}  # The static pods that are there, each with its app container's name
         self._removed_at: dict[str, float] = {}  # By a static pod's app container
         self._checks = Checks(cluster, agent, topology, self._read_ledger, exact=not flags)
@@ -184,8 +184,7 @@ class Walk:
         if self._random.random() < 0.3:
             self._say("with a new agent")
             self._agent.kill()
-            self._agent.start(*self._flags, ready=False)
-            self._agent.wait_ready() if self._flags else self._agent.wait_unready("edited after the kubelet started")
+            self._agent.start(*self._flags)
         self._change_pods()
         self._checks.rest()
         file.write_text(running)
@@ -230,7 +229,7 @@ class Walk:
             self._say("with a new agent")
             self._agent.kill()
             self._agent.start(*self._flags, ready=False)
-        self._start_kubelet()
+        start_kubelet(cluster, self._drain)
         for plugin in self._plugins:
             plugin.register()
         # It admits its pods again, oldest first, and may refuse some.
@@ -245,22 +244,11 @@ class Walk:
     def _pod_names(self) -> list[str]:
         return [name for pod in self._cluster.api.items(PODS) if (name := pod["metadata"]["name"]) in _NAMES]
 
-    def _start_kubelet(self) -> None:
-        """A kubelet can refuse its own state files, most often when memory spans zones. Then do as it says."""
-        kubelet, logged = self._cluster.kubelet, len(self._cluster.kubelet.log)
-        try:
-            kubelet.start()
-        except AssertionError:
-            if "please drain node and remove policy state file" not in kubelet.log[logged:]:
-                raise
-            self._say("  it refuses its state files, so drain the node")
-            while self._static:
-                (kubelet.static_pods / f"{self._static.popitem()[0]}.json").unlink()
-            for name in self._pod_names():
-                self._remove_at_once(name)
-            for path in KUBELET_DIR.glob("*_manager_state"):
-                path.unlink()
-            kubelet.start()
+    def _drain(self) -> None:
+        while self._static:
+            (self._cluster.kubelet.static_pods / f"{self._static.popitem()[0]}.json").unlink()
+        for name in self._pod_names():
+            self._remove_at_once(name)
 
     def _remove_at_once(self, name: str) -> None:
         self._cluster.api.delete(f"{PODS}/{name}?gracePeriodSeconds=0")
@@ -281,6 +269,21 @@ class Walk:
     def _say(self, *words: object) -> None:
         """pytest shows these with a failure."""
         print(" ", time.strftime("%H:%M:%S", time.gmtime()), *words)
+
+
+def start_kubelet(cluster: Cluster, drain: Callable[[], None]) -> None:
+    """A kubelet can refuse its own state files, most often when memory spans zones. Then do as it says."""
+    kubelet, logged = cluster.kubelet, len(cluster.kubelet.log)
+    try:
+        kubelet.start()
+    except AssertionError:
+        if "please drain node and remove policy state file" not in kubelet.log[logged:]:
+            raise
+        print("  it refuses its state files, so drain the node")
+        drain()
+        for path in KUBELET_DIR.glob("*_manager_state"):
+            path.unlink()
+        kubelet.start()
 
 
 def _status_at_rest(pod: dict) -> dict | None:

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from nrt_operator.core.accounting.device_set import Device, DeviceSet
 from nrt_operator.core.accounting.figures import account
 from nrt_operator.core.accounting.pods import Container, Pod
 from nrt_operator.core.accounting.snapshot import (
-    Device,
     Grant,
     KubeletConfig,
     Ledger,
@@ -41,7 +41,7 @@ def grant(cpus="", memory=None, gpus=None):
         MemoryBlock("memory", size, at if isinstance(at, tuple) else (at,)) for at, size in (memory or {}).items()
     )
     devices = (Device(GPU, id_, node) for id_, node in (gpus or {}).items())
-    return Grant(parse_cpu_list(cpus), tuple(blocks), frozenset(devices))
+    return Grant(parse_cpu_list(cpus), tuple(blocks), DeviceSet.of(devices))
 
 
 def container(name="a", kind="app", cpus=1, memory=1, gpus=0, guaranteed=True):

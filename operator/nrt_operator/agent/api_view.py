@@ -1,11 +1,14 @@
 """What the agent sees through the API server: its node's pods, its Node and its own object."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, NamedTuple, cast
 
 from nrt_operator.agent.own_node import missing_node, parse_node
+from nrt_operator.agent.refusals import Refusal
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.triggers import Triggers
 from nrt_operator.core.accounting.pods import Pod, parse_pod
@@ -17,12 +20,13 @@ from nrt_operator.kube.watch_cache import WatchCache
 
 # Up to 1.33 the kubelet lists a finished pod until it learns of its deletion, a moment after we do.
 REMEMBER_DELETED_SECONDS = 10.0
+MAX_UNCHECKED_REFUSALS = 32
 REFUSALS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, OUT_OF)
 
 
 class _WatchedPod(NamedTuple):
     pod: Pod
-    refusal: str | None  # One of REFUSALS
+    refusal: Refusal | None  # Its reason is one of REFUSALS.
 
 
 class ApiView:
@@ -39,6 +43,7 @@ class ApiView:
     ) -> None:
         self._name, self._triggers = settings.require_node_name(), triggers
         self._on_refusal, self._clock = on_refusal, clock
+        self.refusals: deque[Refusal] = deque(maxlen=MAX_UNCHECKED_REFUSALS)  # For a scan to take and check
         self._deleted: list[tuple[float, Pod]] = []
 
         def node_and_figures(body: Mapping[str, Any]) -> tuple[Node, object]:
@@ -76,9 +81,10 @@ class ApiView:
         if new is None and old and old.pod.finished:
             self._forget_deleted()
             self._deleted.append((self._clock() + REMEMBER_DELETED_SECONDS, replace(old.pod, deleted=True)))
-        # What the first list shows was counted before a restart.
-        if new and new.refusal and self._pods.synced and not (old and old.refusal):
-            self._on_refusal(new.refusal)
+        if new and new.refusal and not (old and old.refusal):
+            self.refusals.append(new.refusal)
+            if self._pods.synced:  # What the first list shows was counted before a restart.
+                self._on_refusal(new.refusal.reason)
         self._triggers.fire(ask_kubelet=False)
 
     def _forget_deleted(self) -> None:
@@ -89,4 +95,7 @@ class ApiView:
 def _watch_pod(body: Mapping[str, Any]) -> _WatchedPod:
     pod = parse_pod(body)
     reason = body["status"].get("reason", "") if pod.phase == "Failed" else ""
-    return _WatchedPod(pod, next(filter(reason.startswith, REFUSALS), None))
+    if kind := next(filter(reason.startswith, REFUSALS), None):
+        seen = body["status"].get("startTime")
+        return _WatchedPod(pod, Refusal(pod, kind, datetime.fromisoformat(seen).timestamp() if seen else 0))
+    return _WatchedPod(pod, None)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +16,17 @@ from nrt_operator.agent.scanner import Scan, Scanner
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.trial import Trial
 from nrt_operator.agent.triggers import Triggers
-from nrt_operator.core.values.errors import ApiError, NrtError
+from nrt_operator.core.topology.document import if_ours
+from nrt_operator.core.topology.untrusted import mark_untrusted
+from nrt_operator.core.values import names
+from nrt_operator.core.values.errors import (
+    ApiError,
+    KubeletDownError,
+    KubeletStartingError,
+    NrtError,
+    OverLimitError,
+    ParseError,
+)
 from nrt_operator.kube.backoff import Backoff
 from nrt_operator.kube.client import ApiBackoff
 from nrt_operator.service.health import Health
@@ -25,6 +36,13 @@ CONFIRM_SECONDS = 0.25  # A scan that didn't ask the kubelet is followed by one 
 # Without the device file, only the Node's totals tell of a device's health, and one may fail as another recovers.
 DEVICE_POLL_SECONDS = 5.0
 STUCK_SECONDS = 120.0
+PASSING_FAILURE_SECONDS = 0.5  # Any failure but those below marks the object only once it has lasted this long.
+
+_MARKS: dict[type[NrtError], str] = {
+    KubeletDownError: names.KUBELET_DOWN,
+    KubeletStartingError: names.KUBELET_STARTING,
+    OverLimitError: names.OVER_LIMIT,
+}
 
 
 class Result(NamedTuple):
@@ -54,7 +72,7 @@ class Reconciler:
 
     def __post_init__(self) -> None:
         self._kubelet_limiter = RateLimiter(KUBELET_SCANS_PER_SECOND, self.clock)
-        self._scan_retries = Backoff(first=0.05, longest=2)
+        self._scan_retries = Backoff(first=0.1, longest=2, factor=1.1)
         self._follow_ups = Backoff(first=0.02, longest=self.settings.sleep_interval or 60)
         self._write_retries = ApiBackoff()
         self._busy_since: float | None = None
@@ -79,39 +97,66 @@ class Reconciler:
                 await asyncio.sleep(result.pause)
 
     async def reconcile(self, *, ask_kubelet: bool) -> Result:
-        """One scan, and at most one write. After any failure the last good object stays."""
+        """One scan, and at most one write. After a failed scan the last object stays, marked as untrusted."""
         if not self.view.synced:
             return Result()
         try:
-            scan, result = await self._scan(ask_kubelet)
-        except NrtError as error:
-            self.health.report("scan", error)
-            return Result(self._scan_retries.next_delay())
-        self._scan_retries.reset()
-        self.metrics.account = scan.account
-        self.health.report("scan", None)
-        self.health.report("config", scan.config_error)
-        self.health.report("state", scan.state_error, fails_readiness=False)
-        try:
-            await self._publish(scan)
+            result = await self._scan_and_publish(ask_kubelet)
         except ApiError as error:
             self.health.report("publish", error)
             # A pause, or a busy node's events would hammer a server that is in trouble.
             return Result(0, pause=self._write_retries.next_delay(error))
+        self._write_retries.reset()
+        self.health.report("publish", self.publisher.rivalry.error)
+        if not self.health.why_not_ready():
+            self.metrics.last_success.set_to_current_time()
+        return result
+
+    async def _scan_and_publish(self, ask_kubelet: bool) -> Result:
+        try:
+            scan, result = await self._scan(ask_kubelet)
+        except NrtError as error:
+            return await self._after_failed_scan(error)
+        if scan.starting:
+            return await self._after_failed_scan(scan.starting)
+        self.metrics.account = scan.account
+        self.health.report("config", scan.config_error)
+        self.health.report("state", scan.state_error, fails_readiness=False)
+        try:
+            await self._publish(scan)
+        finally:
+            self.health.report("scan", None)  # Only now, so that the agent isn't ready while the object has the mark.
         return result._replace(
             requeue_after=_soonest(result.requeue_after, self.publisher.rivalry.seconds_to_next_look)
         )
 
+    async def _after_failed_scan(self, error: NrtError) -> Result:
+        before = self.health.problems.get("scan")
+        if before is None or type(before.error) is not type(error):
+            self._scan_retries.reset()
+        self.health.report("scan", error)
+        has_lasted = self.clock() - self.health.problems["scan"].since >= PASSING_FAILURE_SECONDS
+        reason = _MARKS.get(type(error), names.SCAN_FAILED if has_lasted else None)
+        last = None if self.trial else if_ours(self.publisher.published)
+        if reason and last and not isinstance(error, ApiError):  # Without its Node there must be no object.
+            with suppress(ParseError):  # No reader can use a damaged object either.
+                await self.publisher.publish(mark_untrusted(last, self.view.node(), reason))
+        return Result(self._scan_retries.next_delay())
+
     async def _scan(self, ask_kubelet: bool) -> tuple[Scan, Result]:
         started = self.clock()
-        if scan := None if ask_kubelet else self.scanner.rescan(self.view.node(), self.view.pods()):
+        if (
+            scan := None
+            if ask_kubelet or self.view.refusals
+            else self.scanner.rescan(self.view.node(), self.view.pods())
+        ):
             self.metrics.scan_duration.observe(self.clock() - started)
             return scan, Result(_soonest(CONFIRM_SECONDS, scan.recheck_after))
         await self._kubelet_limiter.wait()
         self._kubelet_limiter.spend()
         started, published = self.clock(), None if self.trial else self.publisher.published
         self.files.renew()
-        scan = await self.scanner.scan(self.view.node(), self.view.pods(), published)
+        scan = await self.scanner.scan(self.view.node(), self.view.pods(), published, self.view.refusals)
         self.metrics.scan_duration.observe(self.clock() - started)
         requeue_after = _soonest(
             self.files.poll_seconds or self.settings.sleep_interval or None,
@@ -126,11 +171,7 @@ class Reconciler:
             self.trial.observe(scan.document, self.publisher.stored.current)
         elif await self.publisher.publish(scan.document):
             self.on_write()
-        self._write_retries.reset()
-        self.health.report("publish", self.publisher.rivalry.error)
         self.health.started = True
-        if not self.health.why_not_ready():
-            self.metrics.last_success.set_to_current_time()
 
 
 def _soonest(*times: float | None) -> float | None:

@@ -8,6 +8,7 @@ from nrt_operator import __version__
 from nrt_operator.agent import handlers
 from nrt_operator.agent.api_view import ApiView
 from nrt_operator.agent.file_triggers import FileTriggers
+from nrt_operator.agent.kubelet_triggers import follow_kubelet, follow_plugins
 from nrt_operator.agent.metrics import Metrics
 from nrt_operator.agent.node_events import NodeEvents
 from nrt_operator.agent.publisher import Publisher
@@ -60,7 +61,12 @@ async def run_agent(settings: AgentSettings) -> None:
         )
         health.liveness_checks.append(reconciler.why_stuck)
 
-        loops = [reconciler.run(), files.run()]
+        loops = [
+            reconciler.run(),
+            files.run(),
+            follow_kubelet(scanner.kubelet, triggers),
+            follow_plugins(scanner.kubelet, triggers),
+        ]
         if not (settings.no_publish or settings.trial):
             loops.append(NodeEvents(api, health, node_name).run())
         if settings.oneshot:

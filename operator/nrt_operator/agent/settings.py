@@ -47,6 +47,9 @@ class AgentSettings(ServiceSettings):
     podresources_socket: Path | None = setting(
         PATH, None, "The kubelet's socket. By default pod-resources/kubelet.sock in its root folder."
     )
+    reader_socket: Path | None = setting(
+        PATH, None, "Get the kubelet's files from the `nrt reader` at this socket. By default they are read directly."
+    )
     sleep_interval: float = setting(duration(), "60s", "Scan this often even when no event comes. 0 is off.")
 
     # The kubelet's configuration
@@ -98,17 +101,12 @@ class AgentSettings(ServiceSettings):
     max_writes_per_second: int = setting(number(1, 1000), 10, "Changes that come faster are written together.")
     oneshot: bool = setting(SWITCH, False, "Publish once and exit. Fails if that takes more than 30 s.")
     no_publish: bool = setting(SWITCH, False, "Log each object and write nothing.")
+    trial: bool = setting(SWITCH, False, "Write nothing, and show where the existing object differs from our figures.")
 
     # Other updaters hide these pods' usage, which overstates what is free.
     watch_namespace: str = setting(TEXT, "*", "Ignored with a warning: every pod's usage counts.")
     pod_exclude: list[object] = setting(
         Kind(None, shape.sequence), [], "Ignored with a warning: every pod's usage counts."
-    )
-
-    # New settings go last, since the first release's callers may pass these by position.
-    trial: bool = setting(SWITCH, False, "Write nothing, and show where the existing object differs from our figures.")
-    reader_socket: Path | None = setting(
-        PATH, None, "Get the kubelet's files from the `nrt reader` at this socket. By default they are read directly."
     )
 
     @cached_property

@@ -25,6 +25,6 @@ def scan_this_node(settings: AgentSettings) -> Snapshot:
     from nrt_operator.agent.scan_once import scan_once  # Late, so that a replay needn't load gRPC.
 
     scan = asyncio.run(scan_once(settings))
-    for error in filter(None, (scan.config_error, scan.state_error)):
+    for error in filter(None, (scan.starting, scan.config_error, scan.state_error)):
         click.echo(printable(f"Warning: {error}{f' ({error.pod})' if error.pod else ''}"), err=True)
     return scan.snapshot

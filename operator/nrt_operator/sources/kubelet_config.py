@@ -1,38 +1,59 @@
-"""Reads the kubelet's configuration, from its /configz endpoint or from its files."""
+"""Reads the kubelet's configuration from its files, and from the flags that kubeadm keeps."""
 
-import ssl
-from collections.abc import Iterable, Mapping, Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import aiohttp
-
+from nrt_operator.core.accounting.feature_gates import RELEVANT_GATES
 from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, TOPOLOGY_SCOPES, KubeletConfig
 from nrt_operator.core.values.errors import KubeletConfigError, ParseError, quote
-from nrt_operator.core.values.shape import decode_json, fields, integer_key, mapping
-from nrt_operator.sources.files import read_first_document
+from nrt_operator.core.values.shape import integer_key, mapping
+from nrt_operator.sources.files import MIB, read_bytes, read_first_document
 from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
 
-TIMEOUT = 2.0
+FLAGS_FILE = "kubeadm-flags.env"
 
 _KIND = "KubeletConfiguration"
+_FLAGS_VARIABLE = "KUBELET_KUBEADM_ARGS"
+_POLICY, _GATES = "topologyManagerPolicy", "featureGates"
+_TEXT_FLAGS = {
+    "topology-manager-policy": _POLICY,
+    "topology-manager-scope": "topologyManagerScope",
+    "cpu-manager-policy": "cpuManagerPolicy",
+    "memory-manager-policy": "memoryManagerPolicy",
+}
+_MAP_FLAGS = {
+    "topology-manager-policy-options": "topologyManagerPolicyOptions",
+    "cpu-manager-policy-options": "cpuManagerPolicyOptions",
+    "feature-gates": _GATES,
+}
+
+Flags = Mapping[str, Sequence[str]]  # Each flag's values, in the order given
 
 
-async def read_configz(url: str, tls: ssl.SSLContext, authorization: str | None) -> KubeletConfig:
-    headers = {"Authorization": authorization} if authorization else {}
+def read_flags(path: Path, files: NodeFiles) -> Flags:
+    """The kubelet's flags, from the environment file that kubeadm writes."""
     try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT)) as session,
-            session.get(url, headers=headers, ssl=tls, allow_redirects=False) as reply,
-        ):
-            if reply.status in (401, 403):
-                raise KubeletConfigError(f"{url} answered {reply.status} (it needs `get nodes/configz`, from 1.33)")
-            reply.raise_for_status()
-            return parse_config(mapping(*fields(decode_json(await reply.read()), "kubeletconfig")))
-    except aiohttp.ClientSSLError as error:
-        raise KubeletConfigError(f"the cluster's CA didn't sign {url} (see --kubelet-insecure-tls)") from error
-    except (aiohttp.ClientError, TimeoutError, ParseError) as error:
-        raise KubeletConfigError(f"can't read {url}: {str(error) or 'no answer'}") from error
+        lines = shlex.split(read_bytes(path, MIB, files).decode("utf-8-sig"), comments=True)
+        variables = dict(line.split("=", 1) for line in lines if "=" in line)
+        words = shlex.split(variables[_FLAGS_VARIABLE])
+    except KeyError as error:
+        raise KubeletConfigError(f"{path} doesn't set {_FLAGS_VARIABLE}") from error
+    except ValueError as error:
+        raise KubeletConfigError(f"can't read {path}: {error}") from error
+    except ParseError as error:
+        raise KubeletConfigError(str(error)) from error
+    if any(line.startswith("-") for line in lines):
+        raise KubeletConfigError(f"{path} has flags outside the quotes of {_FLAGS_VARIABLE}")
+    flags = defaultdict(list)
+    for word, following in pairwise([*words, ""]):
+        if word.startswith("--"):
+            name, has_value, value = word[2:].partition("=")
+            flags[name.replace("_", "-")].append(value if has_value else following)
+    return dict(flags)
 
 
 def drop_in_folder(path: Path | None, drop_in_dir: Path | None, files: NodeFiles) -> Path | None:
@@ -56,10 +77,12 @@ def find_config_files(path: Path | None, drop_in_dir: Path | None, files: NodeFi
     return found
 
 
-def read_config_files(paths: Iterable[Path], files: NodeFiles = LOCAL_FILES) -> KubeletConfig:
-    """Each file is a JSON merge patch on those before it (cmd/kubelet/app/server.go, mergeKubeletConfigurations)."""
+def read_config_files(paths: Sequence[Path], files: NodeFiles, flags: Flags | None) -> KubeletConfig:
+    """Merges the files, each a JSON merge patch on those before it, and lays the flags over them.
+
+    `flags` is None if they can't be seen. See mergeKubeletConfigurations in cmd/kubelet/app/server.go.
+    """
     merged: dict[str, Any] = {}
-    config = KubeletConfig()
     for path in paths:
         try:
             content = read_first_document(path, files=files)
@@ -71,23 +94,41 @@ def read_config_files(paths: Iterable[Path], files: NodeFiles = LOCAL_FILES) -> 
             for key, value in content.items():
                 both_maps = isinstance(value, dict) and isinstance(merged.get(key), dict)
                 merged[key] = merged[key] | value if both_maps else value
-            config = parse_config(merged)
+            parse_config(merged)  # So that an error names the file that has it
         except ParseError as error:
             raise KubeletConfigError(f"{path}: {error}") from error
+    if flags is None and not merged.get(_POLICY):
+        raise KubeletConfigError(f"{paths[0]} doesn't name {_POLICY}, and a flag that the agent can't see may set it")
+    try:
+        return parse_config(merged | _as_config(flags or {}, merged))
+    except ParseError as error:
+        raise KubeletConfigError(f"{FLAGS_FILE}: {error}") from error
+
+
+def _as_config(flags: Flags, from_files: Mapping[str, Any]) -> dict[str, object]:
+    """A flag replaces its field, but gates are merged (kubeletConfigFlagPrecedence in cmd/kubelet/app/server.go)."""
+    config: dict[str, object] = {key: flags[name][-1] for name, key in _TEXT_FLAGS.items() if name in flags}
+    for name, key in _MAP_FLAGS.items():
+        if name in flags:
+            pairs = (pair.partition("=") for text in flags[name] for pair in text.split(",") if pair)
+            kept = mapping(from_files.get(key)) if key == _GATES else {}
+            config[key] = kept | {option.strip(): value.strip() for option, _, value in pairs}
     return config
 
 
 def parse_config(config: Mapping[str, Any]) -> KubeletConfig:
-    topology_options = _options(config, "topologyManagerPolicyOptions")
+    """The config as it is written, so with only the gates that it sets."""
+    topology_options, gates = _options(config, "topologyManagerPolicyOptions"), _options(config, _GATES)
     max_nodes = topology_options.get("max-allowable-numa-nodes")
     return KubeletConfig(
-        topology_policy=_choice(config, "topologyManagerPolicy", TOPOLOGY_POLICIES),
+        topology_policy=_choice(config, _POLICY, TOPOLOGY_POLICIES),
         topology_scope=_choice(config, "topologyManagerScope", TOPOLOGY_SCOPES),
         max_numa_nodes=integer_key(max_nodes, 1) if max_nodes else KubeletConfig.max_numa_nodes,
         cpu_options=_options(config, "cpuManagerPolicyOptions"),
         pins_cpus=_choice(config, "cpuManagerPolicy", ("none", "static")) == "static",
         pins_memory=_choice(config, "memoryManagerPolicy", ("None", "Static")) == "Static",
         topology_options=topology_options,
+        feature_gates={name: gates[name].lower() in ("1", "t", "true") for name in RELEVANT_GATES if name in gates},
     )
 
 

@@ -7,14 +7,18 @@ cpumanager/state/checkpoint.go, memorymanager/state/checkpoint.go and devicemana
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from xxhash import xxh3_128_digest
+
+from nrt_operator.core.accounting.device_set import DeviceIds, DeviceSet
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import (
     POD_LEVEL,
-    Device,
+    DeviceLedger,
     Grant,
     Grants,
     Ledger,
@@ -25,6 +29,7 @@ from nrt_operator.core.accounting.snapshot import (
 from nrt_operator.core.values.cpuset import check_cpu_lists, parse_cpu_list
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.shape import decode_json, fields, integer, integer_key, mapping, node_ids, sequence, text
+from nrt_operator.sources.device_memo import DeviceMemo
 from nrt_operator.sources.files import MIB, read_bytes
 from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
 
@@ -41,28 +46,41 @@ L = TypeVar("L", bound=Ledger)
 class StateFile(Generic[L]):
     """One state file, which is parsed again only when its content has changed."""
 
-    def __init__(self, folder: Path | None, name: str, parse: Callable[[object], L], files: NodeFiles) -> None:
+    def __init__(self, folder: Path | None, name: str, parse: Callable[[bytes], L], files: NodeFiles) -> None:
         self.path = folder / name if folder else None
         self.problem: str | None = None
         self._parse, self._files = parse, files
-        self._cached: tuple[bytes, L] | None = None
+        self._cached: tuple[bytes, L] | None = None  # With the content's hash
+        self._is_large = False
+        self._changed: float | None = None  # When the content that was last read had been written
 
     def read(self) -> L | None:
         if self.path is None:
             return None
+        # Small files can be written twice within a tick of the clock, so only a large one is told by its time.
+        changed = self._last_change(self.path) if self._is_large else None
+        if self._cached and changed and changed == self._changed:
+            return self._cached[1]
         try:
             data = read_bytes(self.path, MAX_STATE_BYTES, self._files)
-            if self._cached is None or self._cached[0] != data:
-                self._cached = data, self._load(data)
+            digest = xxh3_128_digest(data)
+            if self._cached is None or self._cached[0] != digest:
+                self._cached = digest, self._load(data)
         except ParseError as error:
-            self.problem = str(error)
+            self.problem, self._changed = str(error), None
             return None
-        self.problem = None
+        self.problem, self._is_large, self._changed = None, len(data) > MIB, changed
         return self._cached[1]
+
+    def _last_change(self, path: Path) -> float | None:
+        with suppress(OSError):  # Reading it will tell why.
+            if status := self._files.status(path):
+                return status.changed
+        return None
 
     def _load(self, data: bytes) -> L:
         try:
-            return self._parse(decode_json(data))
+            return self._parse(data)
         except ParseError as error:
             raise ParseError(f"{self.path} is damaged or of an unknown version: {error}") from error
 
@@ -72,9 +90,11 @@ class KubeletState:
 
     def __init__(self, state_dir: Path | None, device_plugin_dir: Path | None, files: NodeFiles = LOCAL_FILES) -> None:
         self.files, caches = files, PodCaches()
-        self.cpu = StateFile(state_dir, CPU_STATE, partial(parse_cpu_state, caches=caches), files)
-        self.memory = StateFile(state_dir, MEMORY_STATE, partial(parse_memory_state, caches=caches), files)
-        self.devices = StateFile(device_plugin_dir, DEVICE_STATE, parse_device_state, files)
+        self.cpu = StateFile(state_dir, CPU_STATE, lambda data: parse_cpu_state(decode_json(data), caches), files)
+        self.memory = StateFile(
+            state_dir, MEMORY_STATE, lambda data: parse_memory_state(decode_json(data), caches), files
+        )
+        self.devices = StateFile(device_plugin_dir, DEVICE_STATE, partial(parse_device_state, memo=DeviceMemo()), files)
         self._last = Ledgers()
 
     def read(self) -> Ledgers:
@@ -121,18 +141,30 @@ def parse_memory_state(document: object, caches: PodCaches | None = None) -> Mem
     return MemoryLedger(_is_static(policy), pods, reserved, balanced, cells)
 
 
-def parse_device_state(document: object) -> Ledger:
-    (data,) = fields(document, "Data")
-    devices: dict[str, dict[str, set[Device]]] = defaultdict(lambda: defaultdict(set))
-    for entry in sequence(*fields(data, "PodDeviceEntries")):
-        uid, container, resource = map(text, fields(entry, "PodUID", "ContainerName", "ResourceName"))
-        for key, ids in mapping(*fields(entry, "DeviceIDs")).items():
-            node = integer_key(key, -(2**63))
-            devices[uid][container].update(
-                Device(resource, text(id_), None if node == _NO_TOPOLOGY else node) for id_ in sequence(ids)
-            )
-    pods = {uid: {name: Grant(devices=frozenset(held)) for name, held in pod.items()} for uid, pod in devices.items()}
-    return Ledger(True, pods)
+def parse_device_state(data: bytes, memo: DeviceMemo) -> DeviceLedger:
+    def pack_ids(entry: dict[str, Any]) -> object:
+        """Packs each entry's ids as soon as they are decoded, which keeps memory low."""
+        if "DeviceIDs" in entry:
+            resource, by_node = text(*fields(entry, "ResourceName")), mapping(entry["DeviceIDs"]).items()
+            entry["DeviceIDs"] = [part for key, ids in by_node for part in _devices(resource, key, ids, memo).parts]
+        return entry
+
+    memo.begin_report()
+    (state,) = fields(decode_json(data, pack_ids), "Data")
+    parts: dict[str, dict[str, list[DeviceIds]]] = defaultdict(lambda: defaultdict(list))
+    for entry in sequence(*fields(state, "PodDeviceEntries")):
+        uid, container, packed = fields(entry, "PodUID", "ContainerName", "DeviceIDs")
+        parts[text(uid)][text(container)] += packed
+    pods = {
+        uid: {name: Grant(devices=DeviceSet.join(held)) for name, held in pod.items()} for uid, pod in parts.items()
+    }
+    return DeviceLedger(True, pods, frozenset(mapping(state.get("RegisteredDevices"))))
+
+
+def _devices(resource: str, key: str, listed: object, memo: DeviceMemo) -> DeviceSet:
+    number, ids = integer_key(key, -(2**63)), list(map(text, sequence(listed)))
+    node = None if number == _NO_TOPOLOGY else number
+    return memo.get(ids, lambda: DeviceSet.join([DeviceIds.pack(resource, node, ids)]), (resource, node))
 
 
 def _unwrap(document: object, *own_keys: str) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x12podresources.proto\x12\x19nrt_operator.podresources\"9\n\tListReply\x12,\n\x04pods\x18\x01 \x03(\x0b\x32\x1e.nrt_operator.podresources.Pod\"\x8b\x01\n\x10\x41llocatableReply\x12\x33\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\".nrt_operator.podresources.Devices\x12\x0f\n\x07\x63pu_ids\x18\x02 \x03(\x03\x12\x31\n\x06memory\x18\x03 \x03(\x0b\x32!.nrt_operator.podresources.Memory\"\xa4\x01\n\x03Pod\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x38\n\ncontainers\x18\x03 \x03(\x0b\x32$.nrt_operator.podresources.Container\x12\x0f\n\x07\x63pu_ids\x18\x04 \x03(\x03\x12\x31\n\x06memory\x18\x05 \x03(\x0b\x32!.nrt_operator.podresources.Memory\"\xc4\x01\n\tContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x33\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\".nrt_operator.podresources.Devices\x12\x0f\n\x07\x63pu_ids\x18\x03 \x03(\x03\x12\x31\n\x06memory\x18\x04 \x03(\x0b\x32!.nrt_operator.podresources.Memory\x12\x30\n\x06\x63laims\x18\x05 \x03(\x0b\x32 .nrt_operator.podresources.Claim\"k\n\x07\x44\x65vices\x12\x15\n\rresource_name\x18\x01 \x01(\t\x12\x12\n\ndevice_ids\x18\x02 \x03(\t\x12\x35\n\x08topology\x18\x03 \x01(\x0b\x32#.nrt_operator.podresources.Topology\"b\n\x06Memory\x12\x13\n\x0bmemory_type\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x35\n\x08topology\x18\x03 \x01(\x0b\x32#.nrt_operator.podresources.Topology\">\n\x08Topology\x12\x32\n\x05nodes\x18\x01 \x03(\x0b\x32#.nrt_operator.podresources.NumaNode\"\x16\n\x08NumaNode\x12\n\n\x02id\x18\x01 \x01(\x03\"m\n\x05\x43laim\x12\x12\n\nclaim_name\x18\x02 \x01(\t\x12\x17\n\x0f\x63laim_namespace\x18\x03 \x01(\t\x12\x37\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32&.nrt_operator.podresources.ClaimDevice\"J\n\x0b\x43laimDevice\x12\x13\n\x0b\x64river_name\x18\x02 \x01(\t\x12\x11\n\tpool_name\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65vice_name\x18\x04 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x12podresources.proto\x12\x19nrt_operator.podresources\"9\n\tListReply\x12,\n\x04pods\x18\x01 \x03(\x0b\x32\x1e.nrt_operator.podresources.Pod\"g\n\x10\x41llocatableReply\x12\x0f\n\x07\x64\x65vices\x18\x01 \x03(\x0c\x12\x0f\n\x07\x63pu_ids\x18\x02 \x03(\x03\x12\x31\n\x06memory\x18\x03 \x03(\x0b\x32!.nrt_operator.podresources.Memory\"\xa4\x01\n\x03Pod\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x38\n\ncontainers\x18\x03 \x03(\x0b\x32$.nrt_operator.podresources.Container\x12\x0f\n\x07\x63pu_ids\x18\x04 \x03(\x03\x12\x31\n\x06memory\x18\x05 \x03(\x0b\x32!.nrt_operator.podresources.Memory\"\xa0\x01\n\tContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x02 \x03(\x0c\x12\x0f\n\x07\x63pu_ids\x18\x03 \x03(\x03\x12\x31\n\x06memory\x18\x04 \x03(\x0b\x32!.nrt_operator.podresources.Memory\x12\x30\n\x06\x63laims\x18\x05 \x03(\x0b\x32 .nrt_operator.podresources.Claim\"k\n\x07\x44\x65vices\x12\x15\n\rresource_name\x18\x01 \x01(\t\x12\x12\n\ndevice_ids\x18\x02 \x03(\t\x12\x35\n\x08topology\x18\x03 \x01(\x0b\x32#.nrt_operator.podresources.Topology\"b\n\x06Memory\x12\x13\n\x0bmemory_type\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x35\n\x08topology\x18\x03 \x01(\x0b\x32#.nrt_operator.podresources.Topology\">\n\x08Topology\x12\x32\n\x05nodes\x18\x01 \x03(\x0b\x32#.nrt_operator.podresources.NumaNode\"\x16\n\x08NumaNode\x12\n\n\x02id\x18\x01 \x01(\x03\"m\n\x05\x43laim\x12\x12\n\nclaim_name\x18\x02 \x01(\t\x12\x17\n\x0f\x63laim_namespace\x18\x03 \x01(\t\x12\x37\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32&.nrt_operator.podresources.ClaimDevice\"J\n\x0b\x43laimDevice\x12\x13\n\x0b\x64river_name\x18\x02 \x01(\t\x12\x11\n\tpool_name\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65vice_name\x18\x04 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,22 +33,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LISTREPLY']._serialized_start=49
   _globals['_LISTREPLY']._serialized_end=106
-  _globals['_ALLOCATABLEREPLY']._serialized_start=109
-  _globals['_ALLOCATABLEREPLY']._serialized_end=248
-  _globals['_POD']._serialized_start=251
-  _globals['_POD']._serialized_end=415
-  _globals['_CONTAINER']._serialized_start=418
-  _globals['_CONTAINER']._serialized_end=614
-  _globals['_DEVICES']._serialized_start=616
-  _globals['_DEVICES']._serialized_end=723
-  _globals['_MEMORY']._serialized_start=725
-  _globals['_MEMORY']._serialized_end=823
-  _globals['_TOPOLOGY']._serialized_start=825
-  _globals['_TOPOLOGY']._serialized_end=887
-  _globals['_NUMANODE']._serialized_start=889
-  _globals['_NUMANODE']._serialized_end=911
-  _globals['_CLAIM']._serialized_start=913
-  _globals['_CLAIM']._serialized_end=1022
-  _globals['_CLAIMDEVICE']._serialized_start=1024
-  _globals['_CLAIMDEVICE']._serialized_end=1098
+  _globals['_ALLOCATABLEREPLY']._serialized_start=108
+  _globals['_ALLOCATABLEREPLY']._serialized_end=211
+  _globals['_POD']._serialized_start=214
+  _globals['_POD']._serialized_end=378
+  _globals['_CONTAINER']._serialized_start=381
+  _globals['_CONTAINER']._serialized_end=541
+  _globals['_DEVICES']._serialized_start=543
+  _globals['_DEVICES']._serialized_end=650
+  _globals['_MEMORY']._serialized_start=652
+  _globals['_MEMORY']._serialized_end=750
+  _globals['_TOPOLOGY']._serialized_start=752
+  _globals['_TOPOLOGY']._serialized_end=814
+  _globals['_NUMANODE']._serialized_start=816
+  _globals['_NUMANODE']._serialized_end=838
+  _globals['_CLAIM']._serialized_start=840
+  _globals['_CLAIM']._serialized_end=949
+  _globals['_CLAIMDEVICE']._serialized_start=951
+  _globals['_CLAIMDEVICE']._serialized_end=1025
 # @@protoc_insertion_point(module_scope)

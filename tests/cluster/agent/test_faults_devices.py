@@ -7,7 +7,7 @@ from lab.pods import container, manifest, run
 from lab.services import SOCKET_ONLY
 from lab.waiting import wait
 
-GPU = "example.com/gpu"
+GPU, KVM = "example.com/gpu", "example.com/kvm"
 GPUS = {"g0": [0], "g1": [0], "g2": [1], "g3": [1]}
 
 
@@ -15,18 +15,25 @@ def gpus_in_status(cluster):
     return int(cluster.api.get(NODE_PATH)["status"]["allocatable"][GPU])
 
 
-def test_the_devices_of_a_plugin_that_dies_go_with_the_nodes_next_status(cluster, topology, node):
-    plugin = node.plugin(GPU, GPUS)
+def test_a_plugin_that_dies_shows_before_the_nodes_next_status(cluster, topology, node):
+    plugin, zoneless = node.plugin(GPU, GPUS), cluster.plugin(KVM, {"k0": []})
     cluster.kubelet.configure({"nodeStatusUpdateFrequency": "10s"})
     cluster.kubelet.restart()
     plugin.register()
+    zoneless.register()
     node.start()
     wait("a status with the devices", lambda: gpus_in_status(cluster) == 4)
+    node.outlast_the_kubelets_start()
+    assert KVM not in topology.latest.resources()
     plugin.stop()
-    topology.expect(GPU, [0, 0], within=15)
-    assert GPU in topology.latest.resources()  # Or the scheduler would stop checking it.
+    zoneless.stop()
+    topology.expect(GPU, [0, 0], within=1.5)
+    # Or the scheduler would not check them.
+    topology.until("the plugins' resources", lambda version: version.resources() >= {GPU, KVM}, True, within=1)
     plugin.register()
+    zoneless.register()
     node.is_right_within(5)
+    topology.until("the zoneless resource", lambda version: KVM in version.resources(), False)
 
 
 @pytest.mark.parametrize("flags", [(), SOCKET_ONLY], ids=["state-files", "socket-only"])

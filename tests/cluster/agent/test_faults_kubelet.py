@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import threading
 import time
+from itertools import groupby
 
 import grpc
 import pytest
@@ -18,13 +19,27 @@ both_modes = pytest.mark.parametrize("flags", [(), SOCKET_ONLY], ids=["state-fil
 
 
 @both_modes
-def test_a_killed_kubelet_is_reported_and_caught_up_with(cluster, agent, node, flags):
+def test_a_killed_kubelet_is_marked_at_once_and_caught_up_with(cluster, agent, topology, node, flags):
     node.start(*flags)
+    node.outlast_the_kubelets_start()
+    since = topology.mark()
     cluster.kubelet.kill()
+    topology.expect_attribute("untrusted", "kubeletDown", within=1)
     delete(cluster, "leaver", force=True)
     agent.wait_unready("no kubelet is listening")
     cluster.kubelet.start()
     node.is_right_within(BOUND)
+    marks = [mark for mark, _ in groupby(version.attribute("untrusted") for version in topology.versions[since:])]
+    assert marks == ["kubeletDown", "kubeletStarting", None]
+
+
+def test_a_new_agent_marks_the_object_that_it_finds(cluster, agent, topology, node):
+    node.start()
+    agent.kill()
+    cluster.kubelet.kill()
+    agent.start(ready=False)
+    topology.expect_attribute("untrusted", "kubeletDown")
+    assert topology.latest.per_zone("cpu") == [0, 0]
 
 
 def test_a_kubelet_that_hangs_is_reported_and_caught_up_with(cluster, agent, node):
@@ -40,20 +55,18 @@ def test_a_kubelet_that_hangs_is_reported_and_caught_up_with(cluster, agent, nod
 
 
 @both_modes
-def test_pods_keep_what_they_hold_on_a_kubelet_that_has_no_api_server(cluster, agent, node, flags):
+def test_a_kubelet_that_has_no_api_server_stays_marked(cluster, agent, topology, node, flags):
     node.start(*flags, "--sleep-interval=200ms")
     cluster.kubelet.kill()
     cluster.kubelet.start(api_server=False)
     node.outlast_the_kubelets_start()
     assert cluster.kubelet.pod_resources() == {}
-    node.is_right_within(BOUND)
+    topology.expect_attribute("untrusted", "kubeletStarting")
 
-    # A new agent has no memory to go by, so without the state files it must wait.
     agent.kill()
-    agent.start(*flags, ready=not flags)
-    if flags:
-        assert "default/" not in agent.wait_unready("waiting for the kubelet to report a pod")
-        assert 'pod="default/' in agent.log
+    agent.start(*flags, ready=False)
+    assert "keeper" not in agent.wait_unready("waiting for the kubelet to")
+    assert topology.latest.attribute("untrusted") == "kubeletStarting"
     cluster.kubelet.restart()
     node.is_right_within(BOUND)
 

@@ -6,6 +6,7 @@ import pytest
 
 from lab.services import SOCKET_ONLY
 from lab.walk import MACHINE, Walk
+from lab.walk_placement import PlacementWalk
 
 STEPS = int(os.environ.get("WALK_STEPS", "14"))
 SEEDS = [int(seed) for seed in os.environ.get("WALK_SEEDS", "0 1 2 3").split()]
@@ -42,3 +43,11 @@ def test_the_object_follows_the_kubelets_ledger(cluster, agent, topology, seed, 
 @pytest.mark.cluster(machine=MACHINE)
 def test_it_does_so_through_each_of_the_rare_moves(cluster, agent, topology):
     Walk(cluster, agent, topology, 0, ()).run_each_move()
+
+
+@pytest.mark.accounting
+@pytest.mark.parametrize(
+    ("seed", "accounting"), [_case(seed) for seed in SEEDS if SETUPS[seed % len(SETUPS)][2] == "exact"]
+)
+def test_no_pod_is_refused_while_the_kubelet_and_its_plugins_restart(cluster, agent, topology, seed, accounting):
+    PlacementWalk(cluster, agent, topology, seed).run(STEPS)

@@ -52,15 +52,16 @@ def test_dra_devices_have_a_holder_and_no_zone(kubelet, topology):
     )
 
 
-def test_replies_of_up_to_64_mib_are_read_and_a_larger_one_is_refused_by_name(kubelet, agent, topology):
+def test_replies_of_up_to_32_mib_are_read_and_a_larger_one_is_refused_by_name(kubelet, agent, topology):
     kubelet.reply = reply_of(4 * MI + 1, [1])
     topology.expect("cpu", [14, 16])
-    kubelet.reply = reply_of(64 * MI, [1, 2])
+    kubelet.reply = reply_of(32 * MI, [1, 2])
     topology.expect("cpu", [13, 16])
 
     mark = topology.mark()
-    kubelet.reply = reply_of(64 * MI + 1, [1, 2])
-    agent.wait_unready("the kubelet's reply is larger than the limit of 64MiB")
+    kubelet.reply = reply_of(32 * MI + 1, [1, 2])
+    agent.wait_unready("the kubelet's reply is larger than the limit of 32MiB")
+    topology.expect_attribute("untrusted", "overLimit")
     assert agent.get("/healthz")[0] == 200
     kubelet.reply = listed_pod("last", listed_container("app", [1, 2, 3]))
     topology.expect("cpu", [12, 16], within=5)
@@ -68,12 +69,12 @@ def test_replies_of_up_to_64_mib_are_read_and_a_larger_one_is_refused_by_name(ku
     agent.wait_ready(5)
 
 
-def test_a_reply_that_is_no_protobuf_keeps_the_last_object(kubelet, agent, topology):
+def test_a_reply_that_is_no_protobuf_marks_the_object(kubelet, agent, topology):
     kubelet.reply = held = listed_pod("holder", listed_container("app", [1, 2]))
     topology.expect("cpu", [13, 16])
-    mark = topology.mark()
     kubelet.reply = held[:-1]
     agent.wait_unready("doesn't speak the podresources API")
+    topology.expect_attribute("untrusted", "scanFailed")
     kubelet.reply = held
     agent.wait_ready(5)
-    assert topology.versions[mark:] == []
+    topology.expect("cpu", [13, 16])

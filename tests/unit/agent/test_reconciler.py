@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from lab.topology import Version
 from nrt_operator.agent.api_view import ApiView
 from nrt_operator.agent.metrics import Metrics
 from nrt_operator.agent.publisher import Publisher
@@ -16,9 +17,15 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.triggers import Triggers
 from nrt_operator.core.accounting.snapshot import Ledgers
 from nrt_operator.core.topology.document import Options, describe
-from nrt_operator.core.values.errors import ApiError, KubeletError
+from nrt_operator.core.values.errors import (
+    ApiError,
+    KubeletDownError,
+    KubeletError,
+    KubeletStartingError,
+    OverLimitError,
+)
 from nrt_operator.service.health import Health
-from unit.snapshots import ledgers, snapshot
+from unit.snapshots import GPU, grant, ledgers, pod, snapshot
 
 
 class Node:
@@ -29,13 +36,13 @@ class Node:
         settings, triggers, limiter = AgentSettings(node_name="worker"), Triggers(), RateLimiter(10, clock)
         self.health, self.view = Health(clock), ApiView(settings, triggers, lambda _: None)
         metrics, files = Metrics(self.health.registry), SimpleNamespace(renew=lambda: None, poll_seconds=None)
-        publisher = Publisher(self, limiter, metrics, dry_run=False, clock=clock)
+        publisher = self.publisher = Publisher(self, limiter, metrics, dry_run=False, clock=clock)
         parts = (files, self.view, self, publisher, limiter, self.health, metrics)
         self._reconciler = Reconciler(settings, triggers, *parts, on_write=lambda: None, clock=clock)
 
     def sync(self):
         for cache in self.view.caches:
-            items = [{"metadata": {"name": "worker", "uid": "uid"}}] if cache.plural == "nodes" else []
+            items = [{"metadata": {"name": "worker", "uid": "node-uid"}}] if cache.plural == "nodes" else []
             cache.read_page(json.dumps({"items": items}).encode(), first=True)
 
     def reconcile(self, ask_kubelet=True):
@@ -82,12 +89,44 @@ def test_devices_are_polled_without_their_state_file(node):
     assert node.reconcile().requeue_after == DEVICE_POLL_SECONDS
 
 
-def test_a_failed_scan_keeps_the_object_and_is_retried_less_and_less_often(node):
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [(KubeletDownError, "kubeletDown"), (KubeletStartingError, "kubeletStarting"), (OverLimitError, "overLimit")],
+)
+def test_a_failed_scan_marks_the_object_until_one_succeeds(node, error, reason):
+    node.state = snapshot(ledgers=ledgers({"uid-p": {"a": grant("8")}}), pods=(pod("p"),))
     node.reconcile()
-    good, node.scan_error = node.stored, KubeletError("no kubelet")
-    delays = [node.reconcile(ask_kubelet=False).requeue_after for _ in range(8)]
-    assert delays[0] <= 0.05 < 1 <= delays[-1] <= 2
-    assert (node.stored, node.health.why_not_ready()) == (good, ["no kubelet"])
+    good, node.scan_error = node.stored, error("no kubelet")
+    node.reconcile()
+    marked = Version(0, node.stored)
+    assert (marked.attribute("untrusted"), node.health.why_not_ready()) == (reason, ["no kubelet"])
+    # For readers that don't know the mark: nothing to place a pod on, and nothing to evict one by
+    assert [marked.per_zone(name) for name in ("cpu", "memory", GPU)] == [[0, 0]] * 3
+    assert (marked.attribute(f"devices/{GPU}"), marked.attribute("endedPods")) == ("0=2/2/0;1=2/2/0", "held")
+    assert "numaplacement" in json.dumps(good)
+    assert "numaplacement" not in json.dumps(node.stored)
+    assert marked.per_zone("cpu", "allocatable") == [7, 8]
+    node.scan_error = None
+    node.reconcile()
+    assert (node.stored, node.health.why_not_ready()) == (good, [])
+
+
+def test_another_failure_marks_it_only_once_it_lasts_and_is_retried_less_and_less_often(node, clock):
+    node.reconcile()
+    good, node.scan_error = node.stored, KubeletError("rate limit")
+    delays = [node.reconcile(ask_kubelet=False).requeue_after for _ in range(40)]
+    assert delays[0] <= 0.1 < 1 <= delays[-1] <= 2
+    assert node.stored == good
+    clock.now += 0.5
+    node.reconcile()
+    assert Version(0, node.stored).attribute("untrusted") == "scanFailed"
+
+
+def test_another_updaters_object_is_not_marked(node):
+    node.publisher.observe({"metadata": {"name": "worker"}, "zones": []})
+    node.scan_error = KubeletDownError("no kubelet")
+    node.reconcile()
+    assert node.stored is None
 
 
 def test_a_refused_write_pauses_for_as_long_as_the_server_asks(node):

@@ -58,6 +58,12 @@ class FakeNode:
         self.restart_kubelet()
         self.restart_agent()
 
+    def prove_purging(self):
+        """No kubelet's server is here to say so."""
+        for entries in ({"uid-old": WITH_INIT}, {}):
+            self.grant(entries)
+            self.scan()
+
     def write(self, name, content):
         (self.root / name).write_text(json.dumps(content))
 
@@ -85,7 +91,7 @@ class FakeNode:
 
 @pytest.fixture
 def node(clock, monkeypatch):
-    monkeypatch.setattr("nrt_operator.agent.scanner.STARTUP_SECONDS", 0)
+    monkeypatch.setattr("nrt_operator.agent.kubelet_run.STARTUP_SECONDS", 0)
     root = Path(tempfile.mkdtemp())  # pytest's own folders can be too long a path for a socket.
     node = FakeNode(root, clock)
     yield node
@@ -146,7 +152,7 @@ class TestAnAdmissionInTheMiddleOfAScan:
 
 class TestRescan:
     def test_it_follows_the_state_files_and_the_pods_without_the_kubelet(self, node):
-        node.scan()
+        node.prove_purging()
         node.kubelet.stop()
         node.grant({"uid-p": WITH_INIT})
         for phase, free in (("Running", 5), ("Succeeded", 15)):
@@ -161,47 +167,35 @@ class TestRescan:
         assert node.scanner.rescan(node.node, []) is None
 
     def test_a_static_pod_that_may_come_back_unannounced_keeps_the_scan_unsettled(self, node):
+        node.prove_purging()
         node.grant({"0123abcd": WITH_INIT})
         assert node.scan().per_zone("cpu") == [15, 16]
         assert not node.last.settled
 
 
-class TestAKubeletThatDoesNotPurge:
-    DONE = pod("done", phase="Succeeded")
-
-    @pytest.fixture(autouse=True)
-    def _a_pod_has_ended(self, node):
+class TestAKubeletThatGivesNoProofOfPurging:
+    def test_ended_pods_hold_until_one_is_purged_and_again_after_a_restart(self, node):
+        assert node.scan().attribute("endedPods") is None
         node.grant({"uid-done": WITH_INIT})
-        assert node.scan(self.DONE).per_zone("cpu") == [15, 16]
-
-    def test_it_is_found_out_when_its_purge_is_overdue_and_forgiven_when_it_comes(self, node, clock):
-        clock.now += node.last.recheck_after
-        found = node.scan(self.DONE)
+        found = node.scan(pod("done", phase="Succeeded"))
         assert (found.per_zone("cpu"), found.attribute("endedPods")) == ([5, 16], "held")
-        assert "staticPodPath" in str(node.last.state_error)
+        assert "until the kubelet is seen to purge" in str(node.last.state_error)
 
-        for restart in (node.restart_agent, node.restart_kubelet):
-            restart()
-            assert node.scan().per_zone("cpu") == [5, 16]
-        node.grant({})
-        found = node.scan()
-        assert (found.per_zone("cpu"), found.attribute("endedPods"), node.last.state_error) == ([15, 16], None, None)
-
-    def test_it_is_found_out_at_once_when_an_admission_leaves_the_entry(self, node):
-        node.grant({"uid-done": WITH_INIT, "uid-new": {"app": "16-17"}})
-        assert node.scan(self.DONE, pod("new")).per_zone("cpu") == [5, 14]
-
-    def test_one_that_has_purged_once_is_believed_from_then_on(self, node, clock):
         node.grant({"uid-next": WITH_INIT})
-        for _ in range(2):
-            assert node.scan(pod("next", phase="Failed")).per_zone("cpu") == [15, 16]
-            assert node.last.recheck_after is None
-            clock.now += 100
+        found = node.scan(pod("next", phase="Failed"))
+        assert (found.per_zone("cpu"), found.attribute("endedPods"), node.last.state_error) == ([15, 16], None, None)
+        node.restart_kubelet()
+        assert node.scan().per_zone("cpu") == [5, 16]
 
-    def test_up_to_1_31_one_pod_may_linger(self, node, clock):
-        node.node = replace(node.node, kubelet_version=(1, 31))
-        clock.now += 100
-        assert node.scan(self.DONE).per_zone("cpu") == [15, 16]
+    def test_it_is_starting_until_it_lists_its_pods_again(self, node):
+        pods = pod("first"), pod("second")
+        node.grant({"uid-first": {"app": "1-2"}, "uid-second": {"app": "3-4"}})
+        for name, cpus in (("first", [1, 2]), ("second", [3, 4])):
+            node.scan(*pods)
+            assert node.last.starting
+            node.kubelet.reply += listed_pod(name, listed_container("app", cpus))
+        node.scan(*pods)
+        assert not node.last.starting
 
 
 class TestACpuThatGoesOffline:
@@ -252,6 +246,12 @@ class TestAConfigThatChangedSinceTheKubeletStarted:
         assert (found.attribute("cpuManagerPolicyOptions"), found.attribute("policyOptions")) == (None, "unknown")
         assert (found.attribute(POLICY), node.last.config_error) == ("single-numa-node", None)
 
+    def test_another_updaters_object_does_not_bear_it_out(self, node):
+        del node.scan().body["metadata"]["labels"]
+        node.configure({POLICY: "single-numa-node"})
+        node.restart_agent()
+        assert node.scan().attribute(POLICY) is None
+
     def test_a_file_that_still_says_what_was_published_is_believed(self, node):
         before = node.scan().body
         node.configure({POLICY: "single-numa-node", "maxPods": 200})
@@ -259,9 +259,22 @@ class TestAConfigThatChangedSinceTheKubeletStarted:
         assert (node.scan().body, node.last.config_error) == (before, None)
 
 
+def test_drop_ins_that_a_flag_names_must_be_seen(node):
+    (node.root / "kubeadm-flags.env").write_text(f'KUBELET_KUBEADM_ARGS="--config-dir={node.root}/drop-ins"')
+    node.restart_kubelet()
+    assert node.scan().attribute(POLICY) is None
+    assert "kubelet.configDropInDir" in str(node.last.config_error)
+    (node.root / "drop-ins").mkdir()
+    node.write("drop-ins/10.conf", CONFIG | {POLICY: "restricted"})
+    node.restart_kubelet()
+    assert node.scan().attribute(POLICY) == "restricted"
+
+
 @pytest.mark.parametrize(("scope", "doubt"), [(None, "unknown"), ("pod", None)])
-def test_a_policy_from_a_setting_says_what_it_leaves_unknown(node, scope, doubt):
-    (node.root / "config.yaml").unlink()
+@pytest.mark.parametrize("file", ["missing", "with another policy"])
+def test_a_policy_from_a_setting_says_what_it_leaves_unknown(node, scope, doubt, file):
+    if file == "missing":
+        (node.root / "config.yaml").unlink()
     node.restart_agent(topology_manager_policy="restricted", topology_manager_scope=scope)
     found = node.scan()
     assert [found.attribute(name) for name in (POLICY, "policyOptions", "policyScope")] == [

@@ -1,20 +1,24 @@
 import pytest
 
 from nrt_operator.agent.own_node import parse_node
+from nrt_operator.core.accounting.feature_gates import confirmed_gates
 from nrt_operator.core.accounting.snapshot import KubeletConfig
 from nrt_operator.core.values.errors import KubeletConfigError
-from nrt_operator.sources.kubelet_config import find_config_files, read_config_files
+from nrt_operator.sources.kubelet_config import FLAGS_FILE, find_config_files, read_config_files, read_flags
+from nrt_operator.sources.node_files import LOCAL_FILES
 
 HEAD = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(files, path="config.yaml"):
+    def read(files, path="config.yaml", flags=b'KUBELET_KUBEADM_ARGS=""'):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(text)
-        return read_config_files(find_config_files(tmp_path / path, None))
+        (tmp_path / FLAGS_FILE).write_bytes(flags or b"")
+        seen = read_flags(tmp_path / FLAGS_FILE, LOCAL_FILES) if flags else None
+        return read_config_files(find_config_files(tmp_path / path, None), LOCAL_FILES, seen)
 
     return read
 
@@ -59,6 +63,54 @@ def test_a_folder_of_drop_ins_is_enough(read):
 def test_a_file_that_is_no_kubelet_config_is_not_taken_for_the_defaults(read, text, message):
     with pytest.raises(KubeletConfigError, match=rf"config\.yaml.*{message}"):
         read({"config.yaml": text})
+
+
+FLAGS = (
+    '# By kubeadm\nKUBELET_KUBEADM_ARGS="--node-ip=::1 --topology-manager-policy=none --topology_manager_scope pod '
+    "--topology-manager-policy=restricted --cpu-manager-policy-options=b=1 --cpu-manager-policy-options c=2,d=3 "
+    '--feature-gates=PodLevelResourceManagers=True,Other=true"\n'
+)
+
+
+@pytest.mark.parametrize("saved", [FLAGS.encode(), FLAGS.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_flags_replace_fields_and_add_to_gates(read, saved):
+    file = HEAD + "cpuManagerPolicyOptions: {a: x}\nfeatureGates: {PodLevelResources: false}"
+    gates = {"PodLevelResources": False, "PodLevelResourceManagers": True}
+    wanted = KubeletConfig("restricted", "pod", 8, {"b": "1", "c": "2", "d": "3"}, feature_gates=gates)
+    assert read({"config.yaml": file}, flags=saved) == wanted
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (None, "doesn't name topologyManagerPolicy"),
+        (b"OTHER=1", "doesn't set KUBELET_KUBEADM_ARGS"),
+        (FLAGS.encode("utf-16"), "can't read .*utf-8"),
+        (FLAGS.encode()[:-2], "No closing quotation"),
+        (FLAGS.replace('"', "").encode(), "outside the quotes"),
+        (FLAGS.replace("restricted", "strict").encode(), "kubeadm-flags.env: .*not one of"),
+    ],
+)
+def test_flags_that_are_not_known_are_not_taken_for_none(read, flags, message):
+    with pytest.raises(KubeletConfigError, match=message):
+        read({"config.yaml": HEAD}, flags=flags)
+
+
+@pytest.mark.parametrize(
+    ("configured", "version", "pod_level", "managers"),
+    [
+        ({}, (1, 33), False, False),
+        ({}, (1, 37), True, False),
+        ({"PodLevelResourceManagers": True}, (1, 36), True, True),
+        ({"AllAlpha": True}, (1, 35), None, False),
+        ({"AllAlpha": True}, (1, 36), None, None),
+        ({"PodLevelResourceManagers": False}, (1, 38), None, False),
+        ({}, None, None, None),
+    ],
+)
+def test_a_gate_has_its_default_only_where_that_is_known(configured, version, pod_level, managers):
+    gates = confirmed_gates(configured, version)
+    assert (gates.get("PodLevelResources"), gates.get("PodLevelResourceManagers")) == (pod_level, managers)
 
 
 def test_the_kubelet_is_asked_at_its_internal_address():

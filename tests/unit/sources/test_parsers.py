@@ -9,13 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nrt_operator.core.accounting.capture import decode_capture
-from nrt_operator.core.accounting.snapshot import Device, Grant, MemoryBlock
+from nrt_operator.core.accounting.device_set import Device
+from nrt_operator.core.accounting.snapshot import Grant, MemoryBlock
 from nrt_operator.core.topology.document import Options, describe
 from nrt_operator.core.topology.holders import decode_holders
 from nrt_operator.core.values.cpuset import format_cpu_list, parse_cpu_list, parse_cpu_mask
 from nrt_operator.core.values.duration import parse_duration
 from nrt_operator.core.values.errors import KubeletStartingError, ParseError
 from nrt_operator.core.values.quantity import format_bytes, parse_amount, parse_quantity
+from nrt_operator.sources.device_memo import DeviceMemo
 from nrt_operator.sources.kubelet_state import parse_cpu_state, parse_device_state, parse_memory_state
 from nrt_operator.sources.sysfs import parse_meminfo
 from unit import DATA
@@ -103,17 +105,21 @@ def test_any_text_gives_a_value_or_our_error(parse, text):
         assert isinstance(parse(text), frozenset | int | float | Fraction)
 
 
+def parse_devices(document):
+    return parse_device_state(json.dumps(document).encode(), DeviceMemo())
+
+
 def test_state_files_give_their_entries():
     assert parse_cpu_state(CPU_STATE).pods == {"uid": {"a": Grant(cpus={1, 2})}}
     memory = parse_memory_state(MEMORY_STATE)
     assert memory.pods == {"uid": {"a": Grant(memory=(MemoryBlock("memory", 5, (0,)),))}}
     assert (memory.reserved, memory.balanced) == ({(0, "memory"): 5}, True)
     assert not parse_memory_state(MEMORY_STATE | {"entries": None}).balanced
-    assert parse_device_state(DEVICE_STATE).pods["uid"]["a"].devices == {
+    assert set(parse_devices(DEVICE_STATE).pods["uid"]["a"].devices) == {
         Device("x/y", "d", None),
         Device("x/y", "e", 1),
     }
-    assert parse_device_state({"Data": {"PodDeviceEntries": None}}).pods == {}
+    assert parse_devices({"Data": {"PodDeviceEntries": None}}).pods == {}
 
 
 @pytest.mark.parametrize(
@@ -130,7 +136,7 @@ def test_a_state_file_of_an_unknown_shape_is_refused(document):
     [
         (parse_cpu_state, CPU_STATE),
         (parse_memory_state, MEMORY_STATE),
-        (parse_device_state, DEVICE_STATE),
+        (parse_devices, DEVICE_STATE),
         (lambda document: decode_holders(json.dumps(document)), HOLDERS),
         (lambda document: describe(decode_capture(document), Options()), CAPTURE),
     ],

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import cast, get_args
 
 from nrt_operator.core.accounting import capture_schema as schema
+from nrt_operator.core.accounting.device_set import Device, DeviceSet
 from nrt_operator.core.accounting.pods import Container, ContainerKind, Pod
 from nrt_operator.core.accounting.snapshot import (
-    Device,
     Grant,
     Grants,
     KubeletConfig,
@@ -62,6 +62,7 @@ def encode_capture(snapshot: Snapshot) -> schema.Capture:
         "draResources": sorted(snapshot.dra_resources),
         "changingUids": sorted(snapshot.changing_uids),
         "kubeletPurges": snapshot.kubelet_purges,
+        "pluginResources": sorted(snapshot.plugin_resources),
     }
 
 
@@ -75,6 +76,7 @@ def decode_capture(document: object) -> Snapshot:
     )
     listed, state, pods, last_resources = fields(document, "listed", "state", "pods", "lastResources")
     cpu, memory, devices = fields(state, "cpu", "memory", "devices")
+    purges = document.get("kubeletPurges", True)
     check_cpu_lists(_cpu_lists(document))
     snapshot = Snapshot(
         node=_decode_node(node),
@@ -93,7 +95,8 @@ def decode_capture(document: object) -> Snapshot:
         last_devices=_decode_grant(document.get("lastDevices")).devices,
         dra_resources=_names(document.get("draResources")),
         changing_uids=_names(document.get("changingUids")),
-        kubelet_purges=flag(document.get("kubeletPurges", True)),
+        kubelet_purges=None if purges is None else flag(purges),
+        plugin_resources=_names(document.get("pluginResources")),
     )
     if len(_resources(snapshot)) > MAX_RESOURCES:
         raise ParseError(f"it has more than the limit of {MAX_RESOURCES} resources")
@@ -118,9 +121,10 @@ def _resources(snapshot: Snapshot) -> set[str]:
     grants = [snapshot.allocatable, *(grant for pod in pods for grant in pod.values())]
     return {
         *snapshot.last_resources,
+        *snapshot.plugin_resources,
         *(name for node in snapshot.machine.nodes for name in node.memory),
         *(block.resource for grant in grants for block in grant.memory),
-        *(device.resource for grant in grants for device in grant.devices if device.node is not None),
+        *(resource for grant in grants for resource in grant.devices.zoned_resources),
     }
 
 
@@ -246,7 +250,7 @@ def _decode_grant(value: object) -> Grant:
     return Grant(
         parse_cpu_list(text(parts.get("cpus", ""))),
         tuple(MemoryBlock(text(name), integer(size), node_ids(ids)) for name, size, ids in blocks),
-        frozenset(
+        DeviceSet.of(
             Device(text(name), text(id_), None if node is None else integer(node, -(2**63)))
             for name, id_, node in devices
         ),

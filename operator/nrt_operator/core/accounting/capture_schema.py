@@ -132,4 +132,5 @@ class Capture(TypedDict):
     lastDevices: GrantJson
     draResources: list[str]
     changingUids: list[str]
-    kubeletPurges: bool
+    kubeletPurges: bool | None
+    pluginResources: list[str]

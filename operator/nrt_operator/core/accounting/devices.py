@@ -1,13 +1,16 @@
 """Counts the devices of device plugins, by the set of NUMA nodes that each is on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import filterfalse
 from typing import NamedTuple
 
-from nrt_operator.core.accounting.snapshot import Device, Snapshot
+from nrt_operator.core.accounting.device_set import DeviceIds, DeviceSet, unpack_all
+from nrt_operator.core.accounting.pod_cache import PodCaches
+from nrt_operator.core.accounting.snapshot import Snapshot
 from nrt_operator.core.values.names import is_device
 
-DeviceId = tuple[str, str]  # Resource and id
+_Nodes = frozenset[int | None]
 
 
 class DeviceGroup(NamedTuple):
@@ -19,78 +22,112 @@ class DeviceGroup(NamedTuple):
     free: int
 
 
-class DeviceCounts(NamedTuple):
-    """The devices of the resources that the zones list. Each set includes the next."""
+class DeviceCount(NamedTuple):
+    """The devices of one resource."""
 
-    known: frozenset[Device]  # With the unhealthy ones that earlier scans saw
-    present: frozenset[Device]  # With the unhealthy ones that are held
-    healthy: frozenset[Device]
-    free: frozenset[Device]
-    groups: Mapping[str, list[DeviceGroup]]  # For each of those resources
-
-
-def count_devices(snapshot: Snapshot, granted: Set[Device]) -> DeviceCounts:
-    resources = _listed_resources(snapshot, granted)
-    # Plugins without topology, such as KubeVirt's, offer thousands of devices. They need no counting.
-    healthy = frozenset(device for device in snapshot.allocatable.devices if device.resource in resources)
-    held = {device for device in granted if device.resource in resources}
-    present = healthy | _unhealthy(held, healthy)
-    held_ids = _ids(held)
-    free = frozenset(device for device in healthy if (device.resource, device.id) not in held_ids)
-    known = _with_remembered(snapshot, present, resources)
-    return DeviceCounts(known, present, healthy, free, _groups(snapshot, resources, known, _ids(healthy), _ids(free)))
+    known: DeviceSet  # With the unhealthy ones that earlier scans saw
+    groups: list[DeviceGroup]
+    # By NUMA node. A device on several counts in each.
+    present: Counter[int | None]  # With the unhealthy ones that are held
+    healthy: Counter[int | None]
+    free: Counter[int | None]
 
 
-def _listed_resources(snapshot: Snapshot, held: Set[Device]) -> set[str]:
-    """The device resources that the zones list.
+def count_devices(snapshot: Snapshot, granted: Iterable[DeviceSet], caches: PodCaches) -> dict[str, DeviceCount]:
+    """Counts the device resources that the zones list. One whose devices and holders are as before isn't counted again.
 
     The scheduler doesn't check a resource that no zone lists. That is right for devices without topology and for
     those that DRA now serves, and wrong for those whose plugin is away.
     """
-    healthy = snapshot.allocatable.devices
-    offered = {device.resource for device in healthy}
-    zoned = {device.resource for device in (*healthy, *_unhealthy(held, healthy)) if device.node is not None}
-    away = set(filter(is_device, snapshot.last_resources & snapshot.node.resources)) - offered
-    moved_to_dra = (snapshot.dra_resources & snapshot.node.exhausted_devices) - offered
-    return (zoned | away) - moved_to_dra
+    node, healthy = snapshot.node, snapshot.allocatable.devices
+    held = [part for devices in granted for part in devices.parts]
+    # The Node goes on offering a plugin's devices until its next status, which takes up to 10 s.
+    expected = snapshot.last_resources | (snapshot.plugin_resources - node.exhausted_devices)
+    away = set(filter(is_device, expected & node.resources)) - healthy.resources
+    moved_to_dra = (snapshot.dra_resources & node.exhausted_devices) - healthy.resources
+    zoned = healthy.zoned_resources | {part.resource for part in held if part.node is not None}
+    resources = sorted((zoned | away) - moved_to_dra)
+
+    def arguments(name: str) -> tuple[list[DeviceIds], list[DeviceIds], list[DeviceIds], int, Mapping[int | None, int]]:
+        offered, taken, remembered = (
+            [part for part in parts if part.resource == name]
+            for parts in (healthy.parts, held, snapshot.last_devices.parts)
+        )
+        return offered, taken, remembered, node.device_capacity.get(name, 0), snapshot.machine.zone_of_node
+
+    counts = zip(resources, caches.map(_count, ((name, arguments(name)) for name in resources)), strict=True)
+    # A plugin may have come back without topology, while the grants still have it.
+    return {name: count for name, count in counts if name in away or count.present.keys() - {None}}
 
 
-def _with_remembered(snapshot: Snapshot, present: frozenset[Device], resources: Set[str]) -> frozenset[Device]:
-    """A device of an earlier scan that is missing now has turned unhealthy, if the Node still counts it.
-
-    If the Node counts fewer, some were removed. Nothing tells which, so all of that resource are forgotten.
-    """
-    missing = {device for device in _unhealthy(snapshot.last_devices, present) if device.resource in resources}
-    if not missing:
-        return present
-    totals, capacity = Counter(resource for resource, _ in _ids(present | missing)), snapshot.node.device_capacity
-    return present | {device for device in missing if totals[device.resource] <= capacity.get(device.resource, 0)}
-
-
-def _groups(
-    snapshot: Snapshot, resources: Set[str], known: Set[Device], healthy: Set[DeviceId], free: Set[DeviceId]
-) -> Mapping[str, list[DeviceGroup]]:
+def _count(
+    offered: Sequence[DeviceIds],
+    held: Sequence[DeviceIds],
+    remembered: Sequence[DeviceIds],
+    capacity: int,
+    zone_of: Mapping[int | None, int],
+) -> DeviceCount:
     """Topology hints count unhealthy devices too (devicemanager/topology_hints.go, generateDeviceTopologyHints)."""
-    zone_of = snapshot.machine.zone_of_node
-    zones: dict[DeviceId, list[int]] = defaultdict(list)
-    for resource, id_, node in known:
-        zones[resource, id_] += [zone_of[node]] if node in zone_of else []
-    members: dict[str, dict[tuple[int, ...], set[DeviceId]]] = {name: defaultdict(set) for name in resources}
-    for device, indexes in zones.items():
-        members[device[0]][tuple(sorted(indexes))].add(device)
-    groups = {}
-    for resource, by_zones in members.items():
-        seen = [DeviceGroup(at, len(ids), len(ids & healthy), len(ids & free)) for at, ids in sorted(by_zones.items())]
-        unseen = snapshot.node.device_capacity.get(resource, 0) - sum(group.known for group in seen)
-        groups[resource] = [*seen, DeviceGroup(None, unseen, 0, 0)] if unseen > 0 else seen
-    return groups
+    healthy_ids = _by_nodes(offered)
+    held_unhealthy = _without(held, healthy_ids.values())
+    unhealthy_ids = _by_nodes(held_unhealthy.parts)
+    missing = _without(set(remembered) - set(offered), [*healthy_ids.values(), *unhealthy_ids.values()])
+    healthy = _sizes(healthy_ids)
+    present = healthy + _sizes(unhealthy_ids)
+    for ids in healthy_ids.values():
+        ids.difference_update(unpack_all(held))
+    free = _sizes(healthy_ids)
+    del healthy_ids, unhealthy_ids  # They are large, and what follows may unpack as many again.
+
+    # A device of an earlier scan that is missing now has turned unhealthy, if the Node still counts it. If the Node
+    # counts fewer, some were removed. Nothing tells which, so all that are missing are forgotten.
+    known = present + _sizes(_by_nodes(missing.parts))
+    if known.total() > capacity:
+        known, missing = present, DeviceSet()
+
+    by_zones: dict[tuple[int, ...], list[_Nodes]] = defaultdict(list)
+    for nodes in known:
+        by_zones[tuple(sorted(zone_of[node] for node in nodes if node in zone_of))].append(nodes)
+    groups = [
+        DeviceGroup(zones, *(sum(sizes[nodes] for nodes in places) for sizes in (known, healthy, free)))
+        for zones, places in sorted(by_zones.items())
+    ]
+    if capacity > known.total():
+        groups.append(DeviceGroup(None, capacity - known.total(), 0, 0))
+    devices = DeviceSet.join([*offered, *held_unhealthy.parts, *missing.parts])
+    return DeviceCount(devices, groups, _by_node(present), _by_node(healthy), _by_node(free))
 
 
-def _ids(devices: Iterable[Device]) -> set[DeviceId]:
-    return {(device.resource, device.id) for device in devices}
+def _by_nodes(parts: Iterable[DeviceIds]) -> dict[_Nodes, set[str]]:
+    """Sorts ids by the set of NUMA nodes that each is on. There must be one part at most for each node."""
+    found: dict[_Nodes, set[str]] = {}
+    for part in parts:
+        ids = set(part.unpack())
+        for nodes, earlier in list(found.items()):
+            if both := earlier & ids:
+                earlier.difference_update(both)
+                ids -= both
+                found[nodes | {part.node}] = both
+        found[frozenset([part.node])] = ids
+    return found
 
 
-def _unhealthy(devices: Set[Device], healthy: Set[Device]) -> set[Device]:
-    others = devices - healthy
-    healthy_ids = _ids(healthy) if others else set()
-    return {device for device in others if (device.resource, device.id) not in healthy_ids}
+def _without(parts: Iterable[DeviceIds], excluded: Iterable[Set[str]]) -> DeviceSet:
+    def rest(part: DeviceIds) -> DeviceIds:
+        ids = part.unpack()
+        for others in excluded:
+            ids = filterfalse(others.__contains__, ids)
+        return DeviceIds.pack(part.resource, part.node, ids)
+
+    return DeviceSet.join(map(rest, parts))
+
+
+def _sizes(ids: Mapping[_Nodes, Set[str]]) -> Counter[_Nodes]:
+    return Counter({nodes: len(members) for nodes, members in ids.items() if members})
+
+
+def _by_node(sizes: Mapping[_Nodes, int]) -> Counter[int | None]:
+    totals: Counter[int | None] = Counter()
+    for nodes, size in sizes.items():
+        totals.update(dict.fromkeys(nodes, size))
+    return totals

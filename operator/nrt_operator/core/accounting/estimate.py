@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from nrt_operator.core.accounting.devices import DeviceCount
 from nrt_operator.core.accounting.holdings import Holding
 from nrt_operator.core.accounting.managers import Managers
 from nrt_operator.core.accounting.needs import pinned_amounts
@@ -16,15 +17,17 @@ _ANY_NODE = frozenset[int]()
 _Bound = tuple[str, int, frozenset[int]]  # A resource, an amount, and the NUMA nodes that it may be on
 
 
-def unlisted_holdings(snapshot: Snapshot, managers: Managers, holdings: Iterable[Holding]) -> Counter[tuple[int, str]]:
+def unlisted_holdings(
+    snapshot: Snapshot, managers: Managers, holdings: Iterable[Holding], devices: Mapping[str, DeviceCount]
+) -> Counter[tuple[int, str]]:
     """The most that can be held beyond what is reported, by NUMA node and resource."""
-    shared = _nodes_that_share_devices(snapshot.allocatable)
-    zoned = {resource for resource, _ in shared}
+    shared = _nodes_that_share_devices(devices, snapshot.machine)
+    zoned = snapshot.allocatable.devices.zoned_resources
     totals: Counter[tuple[str, frozenset[int]]] = Counter()
     for holding in holdings:
         for resource, amount, nodes in _bounds(snapshot, managers, zoned, holding):
             totals[resource, nodes] += amount
-    listed = snapshot.last_resources | {device.resource for device in snapshot.allocatable.devices}
+    listed = snapshot.last_resources | snapshot.allocatable.devices.resources
     listed |= {CPU, *(block.resource for block in snapshot.allocatable.memory)}
     kept: Counter[tuple[int, str]] = Counter()
     for (resource, nodes), amount in totals.items():
@@ -94,20 +97,20 @@ def _nodes_by_resource(grant: Grant, machine: Machine) -> dict[str, frozenset[in
     nodes: dict[str, set[int]] = defaultdict(set)
     for cpu in grant.cpus & machine.node_of_cpu.keys():
         nodes[CPU].add(machine.node_of_cpu[cpu])
-    for resource, _, node in grant.devices:
-        if node is not None:
-            nodes[resource].add(node)
+    for part in grant.devices.parts:
+        if part.node is not None:
+            nodes[part.resource].add(part.node)
     return {resource: frozenset(ids) for resource, ids in nodes.items()}
 
 
-def _nodes_that_share_devices(allocatable: Grant) -> Mapping[tuple[str, int], set[int]]:
+def _nodes_that_share_devices(
+    devices: Mapping[str, DeviceCount], machine: Machine
+) -> Mapping[tuple[str, int], set[int]]:
     """By resource and NUMA node. A device taken from one node is also gone from every other node that it is on."""
-    nodes_of: dict[tuple[str, str], set[int]] = defaultdict(set)
-    for resource, id_, node in allocatable.devices:
-        if node is not None:
-            nodes_of[resource, id_].add(node)
     shared: dict[tuple[str, int], set[int]] = defaultdict(set)
-    for (resource, _), nodes in nodes_of.items():
-        for node in nodes:
-            shared[resource, node] |= nodes
+    for resource, count in devices.items():
+        for group in count.groups:
+            nodes = {machine.nodes[zone].id for zone in group.zones or () if group.healthy}
+            for node in nodes:
+                shared[resource, node] |= nodes
     return shared

@@ -6,11 +6,8 @@ from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
 
-from nrt_operator.core.accounting.devices import (
-    DeviceCounts,
-    DeviceGroup,
-    count_devices,
-)
+from nrt_operator.core.accounting.device_set import NO_DEVICES, DeviceSet
+from nrt_operator.core.accounting.devices import DeviceCount, DeviceGroup, count_devices
 from nrt_operator.core.accounting.estimate import unlisted_holdings
 from nrt_operator.core.accounting.holdings import Holding, find_holdings
 from nrt_operator.core.accounting.managers import Managers, find_managers
@@ -18,7 +15,7 @@ from nrt_operator.core.accounting.memory import held_memory, memory_groups
 from nrt_operator.core.accounting.needs import is_covered
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.pods import PodName
-from nrt_operator.core.accounting.snapshot import Device, KubeletConfig, MemoryBlock, NumaNode, Snapshot
+from nrt_operator.core.accounting.snapshot import KubeletConfig, MemoryBlock, NumaNode, Snapshot
 from nrt_operator.core.values.names import CPU, MEMORY
 
 
@@ -51,7 +48,7 @@ class Account:
     holdings: Sequence[Holding]
     missing_ledgers: Sequence[str]  # The fields of Ledgers that were needed and not there
     covered_uids: Sequence[str] = ()  # The pods whose every grant is subtracted
-    known_devices: frozenset[Device] = frozenset()
+    known_devices: DeviceSet = NO_DEVICES
     device_groups: Mapping[str, Sequence[DeviceGroup]] = field(default_factory=dict)  # By resource
     in_doubt: Sequence[PodName] = ()  # The pods whose requests count in every zone, since nothing reports their grants
     reserved_siblings: tuple[int, int] | None = None  # All and free. None if the cores aren't known.
@@ -67,16 +64,16 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
     holdings = find_holdings(snapshot, managers, caches)
     grants = [grant for holding in holdings for grant in holding.grants.values()]
     blocks = [block for grant in grants for block in grant.memory] if managers.memory else []
-    devices = count_devices(snapshot, frozenset[Device]().union(*(grant.devices for grant in grants)))
+    devices = count_devices(snapshot, (grant.devices for grant in grants), caches)
     cpus = frozenset[int]().union(*(grant.cpus for grant in grants)) if managers.cpu else frozenset()
     figures = (
         _cpus(snapshot, managers.cpu, cpus) | _memory(snapshot, managers.memory, blocks) | _devices(snapshot, devices)
     )
 
-    in_use = {"cpu": managers.cpu, "memory": managers.memory, "devices": bool(devices.groups)}
+    in_use = {"cpu": managers.cpu, "memory": managers.memory, "devices": bool(devices)}
     missing = [kind for kind, used in in_use.items() if used and kind not in ledgers.readable]
     in_doubt = [holding.key for holding in holdings if holding.in_doubt]
-    unlisted = unlisted_holdings(snapshot, managers, holdings) if missing or in_doubt else Counter()
+    unlisted = unlisted_holdings(snapshot, managers, holdings, devices) if missing or in_doubt else Counter()
 
     resources, groups = sorted({resource for _, resource in figures}), memory_groups(blocks, ledgers.memory)
     zones = [
@@ -88,12 +85,13 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
         for node in snapshot.machine.nodes
     ]
     device_groups = {
-        name: _less_unlisted(counted, [unlisted[zone.node.id, name] for zone in zones])
-        for name, counted in devices.groups.items()
+        name: _less_unlisted(count.groups, [unlisted[zone.node.id, name] for zone in zones])
+        for name, count in devices.items()
     }
-    covered = _covered_uids(holdings, managers, set(devices.groups), set(missing), caches)
+    covered = _covered_uids(holdings, managers, set(devices), set(missing), caches)
+    known = DeviceSet.join(part for count in devices.values() for part in count.known.parts)
     siblings = _reserved_siblings(snapshot, cpus)
-    return Account(zones, managers, holdings, missing, covered, devices.known, device_groups, in_doubt, siblings)
+    return Account(zones, managers, holdings, missing, covered, known, device_groups, in_doubt, siblings)
 
 
 def _covered_uids(
@@ -164,13 +162,12 @@ def _totals_can_drift(config: KubeletConfig | None, version: tuple[int, int] | N
     return config.topology_policy == "restricted" and not guarded
 
 
-def _devices(snapshot: Snapshot, devices: DeviceCounts) -> ByNode:
-    capacity, allocatable, available = (
-        Counter((node, resource) for resource, _, node in counted)
-        for counted in (devices.present, devices.healthy, devices.free)
-    )
-    keys = [(node.id, resource) for node in snapshot.machine.nodes for resource in devices.groups]
-    return {key: Figures(capacity[key], allocatable[key], available[key]) for key in keys}
+def _devices(snapshot: Snapshot, devices: Mapping[str, DeviceCount]) -> ByNode:
+    return {
+        (node.id, resource): Figures(count.present[node.id], count.healthy[node.id], count.free[node.id])
+        for node in snapshot.machine.nodes
+        for resource, count in devices.items()
+    }
 
 
 def _less_unlisted(groups: list[DeviceGroup], unlisted: Sequence[int]) -> list[DeviceGroup]:

@@ -34,7 +34,7 @@ class Holding(NamedTuple):
     pod: Pod | None = None  # None if the API doesn't know it: just deleted, or a static pod without a mirror.
     uid: str | None = None  # The UID of the state file entries that it accounts for
     in_doubt: bool = False  # It is live and needs something, but nothing reports what it was granted.
-    ended: bool = False  # It holds only because the kubelet doesn't purge.
+    ended: bool = False  # It holds only because the kubelet isn't known to purge.
 
 
 def find_holdings(snapshot: Snapshot, managers: Managers, caches: PodCaches | None = None) -> list[Holding]:
@@ -88,7 +88,7 @@ def _live_holdings(
 ) -> list[Holding]:
     recorded, reports = snapshot.ledgers.pods, {**snapshot.last_listed, **listed}
     holdings = caches.map(_holding, ((pod.uid, (pod, recorded.get(pod.uid), reports.get(pod.uid))) for pod in live))
-    zoned = {device.resource for device in snapshot.allocatable.devices if device.node is not None}
+    zoned = snapshot.allocatable.devices.zoned_resources
     for position, (pod, holding) in enumerate(zip(live, holdings, strict=True)):
         unreported = pod.uid not in reports
         # A kubelet whose state files were removed admits its pods anew, one by one.

@@ -33,6 +33,8 @@ def ledger_of(resource: str) -> str:
 def is_covered(pod: Pod, grants: Grants, managers: Managers, zoned_devices: Set[str], estimated: Set[str]) -> bool:
     """Whether the pod needs something, and the figures subtract all of it. `estimated` names the missing ledgers."""
     granted = list(_granted(pod, grants, managers, zoned_devices, estimated))
+    if pod.admitted and not pod.static and (granted or any(grant.cpus for grant in grants.values())):
+        return True  # Its admission is over. Its spec may since have changed, by a resize that the kubelet turned down.
     if pod.pod_level_resources and any(grant.cpus or grant.memory for grant in grants.values()):
         # The pod-level managers are on. Memory is granted last: to the pool, or else to each Guaranteed container.
         pinned = [container.name for container in pod.containers if container.guaranteed and container.kind != "init"]
@@ -55,4 +57,4 @@ def _granted(
 def _includes(grant: Grant, resource: str) -> bool:
     if resource == CPU:
         return bool(grant.cpus)
-    return any(part.resource == resource for part in (grant.memory if is_memory(resource) else grant.devices))
+    return any(part.resource == resource for part in (grant.memory if is_memory(resource) else grant.devices.parts))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from nrt_operator.core.accounting.device_set import NO_DEVICES, DeviceSet
 from nrt_operator.core.accounting.pods import Pod, PodName
 
 TOPOLOGY_POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
@@ -72,20 +73,12 @@ class MemoryBlock(NamedTuple):
     nodes: tuple[int, ...]  # Ascending
 
 
-class Device(NamedTuple):
-    """A device on one NUMA node. One on several nodes has one of these for each."""
-
-    resource: str
-    id: str
-    node: int | None
-
-
 class Grant(NamedTuple):
     """What the kubelet has given to one container, or has to give in all."""
 
     cpus: frozenset[int] = frozenset()
     memory: tuple[MemoryBlock, ...] = ()  # Sorted
-    devices: frozenset[Device] = frozenset()
+    devices: DeviceSet = NO_DEVICES
     claims: tuple[str, ...] = ()  # DRA devices, as `claim/driver/pool/device`. They have no zone.
 
 
@@ -115,6 +108,13 @@ class MemoryLedger(Ledger):
     reserved: Mapping[tuple[int, str], int]  # Bytes given out, by NUMA node and resource
     balanced: bool  # False between the two writes that make up one change.
     cells: Mapping[int, tuple[int, ...]] | None = None  # Each node's memory group. The first captures lack it.
+
+
+@dataclass(frozen=True)
+class DeviceLedger(Ledger):
+    """The device manager's state file, which also remembers the plugins across a restart."""
+
+    resources: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -180,10 +180,11 @@ class Snapshot:
     kubelet_just_started: bool = False
     last_listed: Mapping[str, Grants] = field(default_factory=dict)  # By UID: what earlier scans saw listed.
     last_resources: frozenset[str] = frozenset()  # The resources in the object's zones so far
-    last_devices: frozenset[Device] = frozenset()  # Those that earlier scans knew
+    last_devices: DeviceSet = NO_DEVICES  # Those that earlier scans knew
+    plugin_resources: frozenset[str] = frozenset()  # Those that a device plugin is known to have offered
     dra_resources: frozenset[str] = frozenset()  # The extended resources that a DeviceClass serves
     changing_uids: frozenset[str] = frozenset()  # Pods whose state file entries grew while the kubelet was asked
-    kubelet_purges: bool = True  # False once it is seen to keep what ended pods held.
+    kubelet_purges: bool | None = True  # Whether it releases what ended pods held. None without proof either way.
 
     @cached_property
     def unknown_uids(self) -> Set[str]:

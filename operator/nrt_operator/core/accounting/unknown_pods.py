@@ -75,9 +75,10 @@ class UnknownEntries:
 
 
 def _ids(grants: Grants) -> Iterator[Hashable]:
+    """Both reports have all of a container's devices of one resource or none, so the first id stands for the rest."""
     for grant in grants.values():
         yield from grant.cpus
-        yield from ((device.resource, device.id) for device in grant.devices)
+        yield from ((part.resource, next(part.unpack())) for part in grant.devices.parts)
 
 
 def _memory(grants: Grants) -> list[tuple[str, tuple[MemoryBlock, ...]]]:

@@ -20,6 +20,7 @@ from nrt_operator.core.values.wording import count, format_amount, some
 CHECKS = (
     "agent",
     "object",
+    "untrusted",
     "rival",
     "zones",
     "fingerprint",
@@ -35,6 +36,18 @@ CHECKS = (
 FLEETING = ("fingerprint", "held")
 
 _AGENT_SETTINGS = "the chart's agent.config"
+_CONFIRM_SETTINGS = (
+    "the agent's log has the cause; let it read /configz (from 1.33), or name the policy in the kubelet's config file "
+    f"or kubeadm-flags.env and restart the kubelet, or set topologyManagerPolicy and its scope in {_AGENT_SETTINGS}"
+)
+_UNTRUSTED = {  # By the mark: the cause and the fix
+    names.KUBELET_DOWN: ("the kubelet is down or doesn't answer", "start the kubelet, and read its log"),
+    names.KUBELET_STARTING: (
+        "the kubelet is starting",
+        "if that lasts, check that it reaches its container runtime and the API server, and can read its staticPodPath",
+    ),
+    names.OVER_LIMIT: ("the node is past one of the agent's limits", "the agent's log names the limit"),
+}
 _RESTART = "then drain the node and restart the kubelet"
 
 
@@ -70,6 +83,9 @@ def examine_node(
         fix = "read the agent's log, and restart a caching scheduler once the object is there"
         message = "there is no NodeResourceTopology object, so the scheduler knows nothing of the zones"
         problems.append(("object", message, fix if agents else "run the agent on the node"))
+    elif mark := topology.attributes.get(names.UNTRUSTED):  # Its figures would only give false findings.
+        cause, fix = _UNTRUSTED.get(mark, ("the agent can't read the node", "the agent's log has the cause"))
+        problems.append(("untrusted", f"{cause}, so the object offers nothing and no pinned pod is sent there", fix))
     else:
         problems += _writers(topology, bool(agents))
         problems += _kubelet_settings(node, topology, has_extender)
@@ -153,8 +169,8 @@ def _fingerprint(node: ClusterNode, topology: Topology, scheduler: Scheduler) ->
 def _kubelet_settings(node: ClusterNode, topology: Topology, has_extender: bool) -> _Problems:
     policy = topology.config and topology.config.topology_policy
     if policy is None:
-        fix = "let the agent read the kubelet's config: its /readyz names the setting"
-        yield "policy", "the object names no topology policy, so the scheduler doesn't filter the node", fix
+        message = "the kubelet's topology policy isn't confirmed: the plugin won't filter, and the extender can't tell"
+        yield "policy", message, _CONFIRM_SETTINGS if topology.ours else "let the agent write the object"
     # Nobody asked a kubelet with all the default settings to align anything.
     meant_to_align = policy not in (None, "none") or any(map(topology.pins, (names.CPU, names.MEMORY)))
     if len(topology.zones) < 2 or not meant_to_align:
@@ -201,8 +217,8 @@ def _adds_up(resource: str, node: ClusterNode, topology: Topology) -> bool:
 def _disagreements(node: ClusterNode, topology: Topology) -> _Problems:
     """The scheduler goes by requests and the kubelet by what it gave out."""
     if topology.attributes.get(names.ENDED_PODS) == names.HELD:
-        fix = "look for an unreadable file in its staticPodPath, which keeps it from ever purging them"
-        yield "held", "the kubelet doesn't release what ended pods held", fix
+        fix = "look for an unreadable file in its staticPodPath, and let the agent read the kubelet's /metrics"
+        yield "held", "the kubelet doesn't release what ended pods held, or there is no proof yet that it does", fix
         return
     counted = {live.name: _pinnable(live) for live in node.live_pods}
     occupancy = find_occupancy(topology, (live.pod for live in node.live_pods))

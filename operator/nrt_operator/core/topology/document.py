@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 from nrt_operator.core.accounting.figures import Account, Figures, Zone, account
 from nrt_operator.core.accounting.pod_cache import PodCaches
-from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig, Machine, Snapshot
+from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig, Machine, Node, Snapshot
 from nrt_operator.core.topology.coverage import encode_coverage
 from nrt_operator.core.topology.devices import encode_devices
 from nrt_operator.core.topology.fingerprint import fingerprint, hashed_pods
 from nrt_operator.core.topology.holders import encode_holders
 from nrt_operator.core.topology.placement import encode_placement, locate_containers
-from nrt_operator.core.topology.schema import Attribute, Metadata, ResourceInfo, ZoneInfo
-from nrt_operator.core.topology.schema import Document as Document
+from nrt_operator.core.topology.schema import Attribute, Document, Metadata, ResourceInfo, ZoneInfo
 from nrt_operator.core.values import names
 from nrt_operator.core.values.quantity import format_bytes
 
@@ -59,7 +58,7 @@ def describe(snapshot: Snapshot, options: Options, caches: PodCaches | None = No
         "apiVersion": names.API_VERSION,
         "kind": names.KIND,
         "metadata": _metadata(snapshot, result, options, caches),
-        "attributes": _pairs(attributes),
+        "attributes": attribute_pairs(attributes),
         "zones": [
             _zone(index, zone, machine, resources, vectors.get(index)) for index, zone in enumerate(result.zones)
         ],
@@ -100,11 +99,15 @@ def published_config(document: Mapping[str, Any] | None) -> KubeletConfig | None
     )
 
 
+def if_ours(document: Document | None) -> Document | None:
+    """The object, unless another updater wrote it. That one vouches for nothing."""
+    labels = document["metadata"].get("labels") if document else None
+    return document if labels and labels.get(names.MANAGED_BY_LABEL) == names.MANAGED_BY else None
+
+
 def published_resources(document: Document | None) -> frozenset[str]:
-    """The resources that our own last object lists. Another updater's may list devices that have no zone."""
-    if not document or (document["metadata"].get("labels") or {}).get(names.MANAGED_BY_LABEL) != names.MANAGED_BY:
-        return frozenset()
-    return frozenset(entry["name"] for zone in document.get("zones") or () for entry in zone.get("resources") or ())
+    zones = document.get("zones") if document else None
+    return frozenset(entry["name"] for zone in zones or () for entry in zone.get("resources") or ())
 
 
 def _is_managed(resource: str, result: Account) -> bool:
@@ -129,13 +132,14 @@ def _kubelet_attributes(snapshot: Snapshot, result: Account) -> dict[str, str]:
         }
     if result.reserved_siblings and (config is None or config.may_want_whole_cores):
         attributes[names.RESERVED_SIBLINGS] = "{}/{}".format(*result.reserved_siblings)
+    keeps_ended_pods = snapshot.kubelet_purges is False or any(holding.ended for holding in result.holdings)
     attributes |= {
         names.POLICY_OPTIONS: names.KNOWN if config and config.options_known else names.UNKNOWN,
         names.CPU_POLICY: "static" if result.managers.cpu else "none",
         names.MEMORY_POLICY: "Static" if result.managers.memory else "None",
         names.THREADS_PER_CORE: str(snapshot.machine.threads_per_core),
         names.ACCOUNTING: "exact" if result.exact else "estimated",
-        names.ENDED_PODS: "" if snapshot.kubelet_purges else names.HELD,
+        names.ENDED_PODS: names.HELD if keeps_ended_pods else "",
     }
     return {name: value for name, value in attributes.items() if value}
 
@@ -160,12 +164,16 @@ def _decode_options(text: str) -> dict[str, str]:
 
 
 def _metadata(snapshot: Snapshot, result: Account, options: Options, caches: PodCaches | None) -> Metadata:
-    node, machine = snapshot.node, snapshot.machine
+    machine = snapshot.machine
     free_cpus = ",".join(str(zone.resources[names.CPU].available) for zone in result.zones)
     annotations = {names.FREE_CPUS_ANNOTATION: free_cpus}
     if limit := options.holders_max_bytes:
         reserved = machine.node_of_cpu.keys() - snapshot.allocatable.cpus if result.managers.cpu else set()
         annotations[names.HOLDERS_ANNOTATION] = encode_holders(result.holdings, machine, reserved, limit, caches)
+    return own_metadata(snapshot.node, annotations)
+
+
+def own_metadata(node: Node, annotations: dict[str, str]) -> Metadata:
     metadata: Metadata = {
         "name": node.name,
         "labels": {names.MANAGED_BY_LABEL: names.MANAGED_BY},
@@ -188,7 +196,7 @@ def _zone(index: int, zone: Zone, machine: Machine, resources: Iterable[str], ve
     return {
         "name": names.zone_name(index),
         "type": "Node",
-        "attributes": _pairs(attributes),
+        "attributes": attribute_pairs(attributes),
         "costs": [
             {"name": names.zone_name(zone_of[id_]), "value": cost} for id_, cost in sorted(zone.node.distances.items())
         ],
@@ -206,5 +214,5 @@ def _legacy_policy(config: KubeletConfig) -> str:
     return f"{policy}{config.topology_scope.title()}Level" if policy else "None"
 
 
-def _pairs(attributes: Mapping[str, str]) -> list[Attribute]:
+def attribute_pairs(attributes: Mapping[str, str]) -> list[Attribute]:
     return [{"name": name, "value": value} for name, value in attributes.items()]

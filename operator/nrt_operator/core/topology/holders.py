@@ -68,18 +68,21 @@ def encode_holders(
 ) -> str:
     """Over the limit, pods with devices or CPUs stay before those with only memory."""
     pods: dict[str, dict[str, _Entry]] = defaultdict(dict)
-    calls = ((holding.key, (holding, machine)) for holding in holdings)
+    calls = ((holding.key, (holding, machine, max_bytes)) for holding in holdings)
+    too_large = set()
     for name, containers in (caches or PodCaches()).map(_encode_holding, calls):
-        if containers:
+        if containers is None:
+            too_large.add(name)
+        elif containers:
             pods[name].update(containers)
     document: _Annotation = {
         "v": FORMAT,
         "cpus": [format_cpu_list(node.cpus) for node in machine.nodes],
         "reserved": format_cpu_list(reserved_cpus),
-        "pods": dict(sorted(pods.items())),
+        "pods": {name: pods[name] for name in sorted(pods.keys() - too_large)},
     }
     text = _compact(document)
-    return text if len(text) <= max_bytes else _cut(document, max_bytes)
+    return _cut(document, max_bytes, len(too_large)) if too_large or len(text) > max_bytes else text
 
 
 def decode_holders(text: str) -> Holders:
@@ -103,13 +106,15 @@ def decode_holders(text: str) -> Holders:
         raise ParseError(f"the holders annotation is damaged: {quote(error)}") from error
 
 
-def _encode_holding(holding: Holding, machine: Machine) -> tuple[str, Mapping[str, _Entry]]:
+def _encode_holding(holding: Holding, machine: Machine, max_bytes: int) -> tuple[str, Mapping[str, _Entry] | None]:
+    """The pod's name and its entries, or None for them if they alone are over the limit."""
     requests = {container.name: container.requests for container in holding.pod.containers} if holding.pod else {}
-    return "/".join(holding.key), {
+    entries = {
         name: _encode_grant(grant, requests.get(name, {}), machine)
         for name, grant in sorted(holding.grants.items())
         if grant != NOTHING
     }
+    return "/".join(holding.key), entries if len(_compact(entries)) <= max_bytes else None
 
 
 def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -> _Entry:
@@ -122,32 +127,32 @@ def _encode_grant(grant: Grant, requests: Mapping[str, int], machine: Machine) -
         sizes = {block.resource: block.size for block in grant.memory}
         if sizes != {name: size for name, size in requests.items() if is_memory(name)}:
             entry["s"] = sizes
-    for resource, zone, device_id in sorted(
-        (resource, str(zone_of[node]) if node in zone_of else NO_ZONE, id_) for resource, id_, node in grant.devices
-    ):
-        entry.setdefault("d", {}).setdefault(resource, {}).setdefault(zone, []).append(device_id)
+    for part in grant.devices.parts:
+        zone = str(zone_of.get(part.node, NO_ZONE))
+        entry.setdefault("d", {}).setdefault(part.resource, {}).setdefault(zone, []).extend(part.unpack())
     if grant.claims:
         entry["r"] = grant.claims
     return entry
 
 
-def _cut(document: _Annotation, max_bytes: int) -> str:
+def _cut(document: _Annotation, max_bytes: int, already_cut: int) -> str:
     pods = document["pods"]
+    total = len(pods) + already_cut
 
     def importance(pod: str) -> tuple[bool, bool, str]:
         kinds = {kind for entry in pods[pod].values() for kind in entry}
         return kinds.isdisjoint("dr"), "c" not in kinds, pod
 
-    room = max_bytes - len(_compact({**document, "pods": {}, "cut": len(pods)}))
+    room = max_bytes - len(_compact({**document, "pods": {}, "cut": total}))
     if room < 0:
-        return _compact({"v": FORMAT, "cut": len(pods)})
+        return _compact({"v": FORMAT, "cut": total})
     kept = {}
     for pod in sorted(pods, key=importance):
         size = len(_compact({pod: pods[pod]})) - len("{}") + len(",")
         if size <= room:
             kept[pod] = pods[pod]
             room -= size
-    return _compact({**document, "pods": kept, "cut": len(pods) - len(kept)})
+    return _compact({**document, "pods": kept, "cut": total - len(kept)})
 
 
 def _decode_holder(pod: str, container: str, entry: _Entry) -> Holder:

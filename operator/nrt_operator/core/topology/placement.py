@@ -84,5 +84,5 @@ def _zone_of(grant: Grant, machine: Machine) -> int:
     elif grant.memory:
         nodes = grant.memory[0].nodes
     else:
-        nodes = (device.node for device in grant.devices)
+        nodes = (part.node for part in grant.devices.parts)
     return min((machine.zone_of_node[node] for node in nodes if node in machine.zone_of_node), default=0)

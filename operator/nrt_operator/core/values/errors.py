@@ -32,6 +32,14 @@ class KubeletError(NrtError):
     cause = "kubelet"
 
 
+class KubeletDownError(KubeletError):
+    """No kubelet is there, or it hangs."""
+
+
+class OverLimitError(KubeletError):
+    """The kubelet's answer is past one of the limits in docs/limits.md."""
+
+
 class KubeletStartingError(NrtError):
     """The kubelet answered with part of the truth, and the rest is not known from anywhere else."""
 

@@ -1,6 +1,7 @@
 """Checks on decoded JSON from outside. Each returns its value or raises ParseError."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from nrt_operator.core.values.errors import ParseError, quote
@@ -9,14 +10,14 @@ MAX_JSON_VALUES = 1_000_000
 MAX_NODE_IDS = 1024  # The most NUMA nodes that Linux can be built for
 
 
-def decode_json(data: bytes | str) -> Any:
+def decode_json(data: bytes | str, object_hook: Callable[[dict[str, Any]], object] | None = None) -> Any:
     """The values are counted first, by their separators, since text such as `[[],[],...]` takes 20 times its size."""
     if len(data) > MAX_JSON_VALUES:
         raw = data.encode(errors="replace") if isinstance(data, str) else data
         if sum(map(raw.count, b",[{")) > MAX_JSON_VALUES:
             raise ParseError(f"it has more than the limit of {MAX_JSON_VALUES:,} values")
     try:
-        return json.loads(data)
+        return json.loads(data, object_hook=object_hook)
     except RecursionError as error:
         raise ParseError("it is nested too deeply") from error
     except ValueError as error:

@@ -57,3 +57,8 @@ def test_a_resize_counts_once_the_kubelet_has_granted_it():
 
     assert "held" in dict(unreported)
     assert "held" not in dict(findings(topology("n", [14, 16]), growing))
+
+
+def test_a_marked_object_gets_one_finding_and_none_from_its_figures():
+    ((check, message),) = findings(topology("n", [0, 0], untrusted="kubeletDown"))
+    assert (check, "the kubelet is down" in message) == ("untrusted", True)

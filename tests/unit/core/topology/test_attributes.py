@@ -140,3 +140,13 @@ class TestReservedSiblings:
         assert self.published(config=None) == self.published(config=KubeletConfig(options_known=False)) == "1/1"
         assert self.published(config=KubeletConfig()) is None
         assert self.published(siblings=None) is None
+
+
+@pytest.mark.parametrize(("granted", "wanted"), [("", 2), ("1-2", 1.5)])
+def test_a_resize_that_the_kubelet_turned_down_changes_nothing(granted, wanted):
+    def document(cpus):
+        held = {"uid-p": {"a": grant(granted, {0: 1})}}
+        state = snapshot(pods=(pod("p", container(cpus=cpus)),), ledgers=ledgers(held), listed=(listed("p"),))
+        return published(state).body
+
+    assert document(wanted) == document(3.5 - wanted)

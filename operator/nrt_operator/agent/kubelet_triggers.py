@@ -25,6 +25,9 @@ async def follow_plugins(kubelet: PodResources, triggers: Triggers) -> None:
     """Fires when a plugin has gone. The kubelet writes no file then, so a node with devices is polled."""
     while True:
         await asyncio.sleep(max(PLUGIN_POLL_SECONDS, (kubelet.totals_bytes or 0) / POLLED_BYTES_PER_SECOND))
-        with suppress(KubeletError):
-            if kubelet.totals_bytes and await kubelet.have_devices_changed():
-                triggers.fire(ask_kubelet=True)
+        try:
+            changed = bool(kubelet.totals_bytes) and await kubelet.have_devices_changed()
+        except KubeletError:
+            changed = True  # The scan tells what is wrong.
+        if changed:
+            triggers.fire(ask_kubelet=True)

@@ -103,9 +103,10 @@ class Scanner:
         if plugin_is_away:
             await self._find_dra_resources()
 
-        earlier = self.state.read()
-        listed, allocatable = await self.kubelet.ask(sum(node.device_capacity.values()))
-        ledgers = self.state.read()
+        async with self.kubelet.turn:
+            earlier = self.state.read()
+            listed, allocatable = await self.kubelet.ask(sum(node.device_capacity.values()))
+            ledgers = self.state.read()
         if kubelet_start_time(self._settings.socket) != started:
             raise KubeletStartingError("the kubelet restarted during the scan")
 

@@ -29,6 +29,7 @@ from nrt_operator.core.accounting.snapshot import (
 from nrt_operator.core.values.cpuset import check_cpu_lists, parse_cpu_list
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.shape import decode_json, fields, integer, integer_key, mapping, node_ids, sequence, text
+from nrt_operator.sources.allocator import LARGE_BYTES, release_freed_memory
 from nrt_operator.sources.device_memo import DeviceMemo
 from nrt_operator.sources.files import MIB, read_bytes
 from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
@@ -69,7 +70,9 @@ class StateFile(Generic[L]):
         except ParseError as error:
             self.problem, self._changed = str(error), None
             return None
-        self.problem, self._is_large, self._changed = None, len(data) > MIB, changed
+        self.problem, self._is_large, self._changed = None, len(data) > LARGE_BYTES, changed
+        if self._is_large:
+            release_freed_memory()
         return self._cached[1]
 
     def _last_change(self, path: Path) -> float | None:

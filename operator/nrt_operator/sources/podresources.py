@@ -15,6 +15,7 @@ from nrt_operator.core.accounting.snapshot import POD_LEVEL, Grant, ListedPod, M
 from nrt_operator.core.values.errors import KubeletDownError, KubeletError, OverLimitError
 from nrt_operator.core.values.quantity import format_bytes
 from nrt_operator.sources import podresources_pb2 as wire
+from nrt_operator.sources.allocator import LARGE_BYTES, release_freed_memory
 from nrt_operator.sources.device_memo import DeviceMemo
 
 MAX_REPLY_BYTES = 32 * 2**20
@@ -63,6 +64,7 @@ class PodResources:
 
     def __init__(self, socket: Path) -> None:
         self.totals_bytes: int | None = None  # The size of the last allocatable reply, if it had devices
+        self.turn = asyncio.Lock()  # A poll and a scan of a large node would together need too much memory.
         self._socket, self._timeout = socket, TIMEOUT
         self._memo = DeviceMemo()
 
@@ -73,7 +75,8 @@ class PodResources:
 
     async def have_devices_changed(self) -> bool:
         """Whether the allocatable reply has another size than at the last `ask`, as it has once a plugin is gone."""
-        size = await self._in_thread(lambda call: len(call(_TOTALS)))
+        async with self.turn:
+            size = await self._in_thread(lambda call: len(call(_TOTALS)))
         return self.totals_bytes not in (None, size)
 
     async def wait_until_closed(self) -> None:
@@ -88,7 +91,10 @@ class PodResources:
 
             def call(method: str) -> bytes:
                 stub: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"{_SERVICE}/{method}")
-                return stub(b"", timeout=self._timeout)
+                reply = stub(b"", timeout=self._timeout)
+                if len(reply) > LARGE_BYTES:
+                    release_freed_memory()
+                return reply
 
             try:
                 return await asyncio.to_thread(work, call)
@@ -101,7 +107,10 @@ class PodResources:
     def _ask(self, call: _Call) -> Answers:
         """In this order, a listed pod proves that the managers had started before they gave their totals."""
         self._memo.begin_report()
-        return Answers(self._list(call), self._totals(call))
+        answers = Answers(self._list(call), self._totals(call))
+        if (self.totals_bytes or 0) > LARGE_BYTES:
+            release_freed_memory()
+        return answers
 
     def _list(self, call: _Call) -> tuple[ListedPod, ...]:
         data = call("List")

@@ -51,6 +51,7 @@ def test_what_flags_set_is_published(cluster, agent, topology, source):
         "--cpu-manager-policy-options=full-pcpus-only=true",
         "--feature-gates=PodLevelResources=false,InPlacePodVerticalScaling=false",
         f"--config-dir={drop_ins}",
+        "--enforce-node-allocatable=",  # Merging a drop-in brings back the default.
     ]
     if source == "kubeadm":
         (KUBELET_DIR / "kubeadm-flags.env").write_text(f'KUBELET_KUBEADM_ARGS="{" ".join(flags)}"\n')

@@ -1,7 +1,8 @@
 """How far an updater lags behind a real kubelet, and what it costs. Any updater can run beside ours.
 
-The floor is one write to the object reaching a watcher. Allocation lag runs from the kubelet's last write of a state
-file for the pod. Release lag runs from when a watcher sees the pod finished, which is when the scheduler uses the room.
+Allocation lag runs from the kubelet's last write of a state file for the pod. Release lag runs from when a watcher
+sees the pod finished, which is when the scheduler uses the room. One floor is a write reaching a watcher on an idle
+machine. The other is the allocation lag of an updater that does nothing but write.
 """
 
 import argparse
@@ -15,12 +16,14 @@ import statistics
 import sys
 import threading
 import time
+from pathlib import Path
 
 from lab import sandbox, tools
 from lab.api import HOST, PORT
 from lab.cluster import Cluster
 from lab.kubelet import KUBELET_DIR
 from lab.pods import PODS, container, create, delete, manifest, settle
+from lab.program import Program
 from lab.services import Agent
 from lab.topology import TOPOLOGY, Recorder
 from lab.waiting import wait
@@ -28,6 +31,8 @@ from lab.waiting import wait
 from .measure import SERVER, cpu_seconds, print_table, rss_mib
 
 FREE, FREE_WITH_PROBE = [67, 128], [63, 128]
+READER_SOCKET = sandbox.SCRATCH / "reader.sock"
+THROUGH_THE_READER = [tools.NRT, "agent", f"--reader-socket={READER_SOCKET}"]
 
 
 def run_pods(cluster, prefix, cpus):
@@ -70,7 +75,7 @@ def lags(cluster, topology, rounds):
         create(cluster, manifest(name, container("a", 4)))
         seen = first_seen(topology, mark, FREE_WITH_PROBE)
         settle(cluster, name, "Running")
-        taken.append(seen - (KUBELET_DIR / "memory_manager_state").stat().st_mtime)
+        taken.append(seen - last_grant())
         mark = topology.mark()
         delete(cluster, name)
         freed.append(first_seen(topology, mark, FREE) - wait("pod finished", lambda name=name: finished.get(name)))
@@ -103,30 +108,66 @@ def floor(cluster, topology):
         connection.request("PATCH", TOPOLOGY, json.dumps({"metadata": {"labels": {"n": str(number)}}}), headers)
         connection.getresponse().read()
         samples.append(wait("update", lambda mark=mark: topology.versions[mark].seen, every=0.02) - start)
-    return {"Floor, ms": 1000 * statistics.median(samples)}
+    return {"Floor on an idle machine, ms": 1000 * statistics.median(samples)}
+
+
+def floor_at_admission(cluster, topology, rounds):
+    writer, samples = Program("ready-made"), []
+    command = [sys.executable, "-m", "bench.ready_made", cluster.api.authority, cluster.api.token]
+    writer.spawn(command, cwd=Path(__file__).parents[1])
+    wait("the writer", lambda: writer.require_running() and "watching" in writer.log)
+    for name in (f"floor{number}" for number in range(rounds)):
+        time.sleep(0.3)
+        mark = topology.mark()
+        create(cluster, manifest(name, container("a", 4)))
+        seen = wait("update", lambda mark=mark: topology.versions[mark].seen)
+        settle(cluster, name, "Running")
+        samples.append(max(0, seen - last_grant()))
+        delete(cluster, name)
+    writer.kill()
+    return {"Floor at an admission, ms": 1000 * statistics.median(samples)}
+
+
+def last_grant():
+    return (KUBELET_DIR / "memory_manager_state").stat().st_mtime
+
+
+def start_reader():
+    names = ["cpu_manager_state", "memory_manager_state", "device-plugins/kubelet_internal_checkpoint"]
+    files = [f"--file={KUBELET_DIR / name}" for name in (*names, "config.yaml", "kubeadm-flags.env", "pki/kubelet.crt")]
+    reader = Program("reader")
+    reader.spawn([tools.NRT, "reader", f"--socket={READER_SOCKET}", *files])
+    return reader
 
 
 def measure(cluster, command, options):
     cluster.reset(machine=SERVER, kubelet={"nodeStatusUpdateFrequency": "10s"})
     run_pods(cluster, "p", [2] * 30 + ["100m"] * 70)
     with contextlib.closing(Recorder(cluster.api)) as topology:
+        reader = start_reader() if command is THROUGH_THE_READER else None
         updater, started = Agent(cluster, command), time.time()
         updater.start(ready=False)
         figures = {"Start to first object, s": first_seen(topology, 0, FREE) - started}
         figures |= idle_cost(updater, options.idle_seconds) | lags(cluster, topology, options.rounds)
+        figures["The reader's RSS, MiB"] = rss_mib(reader) if reader else 0
         updater.kill()
-        figures |= floor(cluster, topology)
+        figures |= floor(cluster, topology) | floor_at_admission(cluster, topology, options.rounds)
         updater.start(ready=False)
         time.sleep(3)
         return figures | burst(cluster)
 
 
 def main(options):
-    cluster, columns = Cluster(), {}
-    for name, command in {"nrt agent": None, **{each: shlex.split(each) for each in options.commands}}.items():
-        runs = [measure(cluster, command, options) for _ in range(options.runs)]
-        columns[name] = {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
-    print_table(columns)
+    cluster = Cluster()
+    commands = {"nrt agent": None, "… through the reader": THROUGH_THE_READER}
+    commands |= {each: shlex.split(each) for each in options.commands}
+    runs = {name: [] for name in commands}
+    for _ in range(options.runs):  # They take turns, since the machine's speed drifts.
+        for name, command in commands.items():
+            runs[name].append(measure(cluster, command, options))
+    print_table(
+        {name: {key: statistics.median(run[key] for run in found) for key in found[0]} for name, found in runs.items()}
+    )
 
 
 if __name__ == "__main__":

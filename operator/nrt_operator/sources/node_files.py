@@ -34,7 +34,7 @@ class NodeFiles:
         except (FileNotFoundError, NotADirectoryError):
             return None
         is_folder = stat.S_ISDIR(target.st_mode)
-        stats = [target, path.lstat(), *(folder.stat() for folder in path.glob("**/"))]
+        stats = [target, path.lstat(), *(folder.stat() for folder in (path.glob("**/") if is_folder else ()))]
         # A copy or a rename can keep an old mtime, but not the ctime. Unlinking sets the ctime too.
         changed = max(each.st_ctime if each.st_nlink else each.st_mtime for each in stats)
         return FileStatus(is_folder, changed, None if target.st_nlink else target.st_ctime)

@@ -162,6 +162,33 @@ scheduler:
     startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
     livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
     readinessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+  # Sends new pods that name no scheduler to this one. docs/adopting.md says which.
+  adopt:
+    enabled: false
+    allPods: true  # With false, only those that a kubelet could refuse. Two schedulers then race for a node's room.
+    namespaceSelector: {}
+    podSelector: {}
+  # The container that does it
+  webhook:
+    config:
+      webhookPort: 8443
+      port: 8083
+      logFormat: text
+      logLevel: info
+    extraArgs: []
+    extraEnv: []
+    extraVolumeMounts: []
+    resources:
+      requests: {cpu: 20m, memory: 64Mi}
+      limits: {memory: 256Mi}
+    securityContext:
+      runAsNonRoot: true
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities: {drop: [ALL]}
+    startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
+    livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
+    readinessProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 15}
   plugin:
     mode: cache  # Or discardReservedNodes, or plain
     cacheResyncPeriodSeconds: 5
@@ -186,7 +213,7 @@ scheduler:
     capabilities: {drop: [ALL]}
   startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
   livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
-  readinessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+  readinessProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 3}  # No pod is adopted until it passes.
   priorityClassName: system-cluster-critical
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []

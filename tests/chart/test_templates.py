@@ -1,6 +1,7 @@
 """What Helm renders from the values that the cluster tests don't install."""
 
 import shutil
+import tarfile
 
 import pytest
 import yaml
@@ -17,6 +18,7 @@ pytestmark = LINUX_ONLY
 
 PARTS = ("scheduler", "networkPolicy", "podMonitor", "prometheusRule", "dashboard")
 EVERYTHING = {part: {"enabled": True} for part in PARTS} | {"nodePoolLabel": "pool", "nodePools": {"a": {}}}
+EVERYTHING["scheduler"]["adopt"] = {"enabled": True}
 SCHEDULER = {"enabled": True}
 
 
@@ -70,6 +72,8 @@ def test_strict_lint_passes(values, version):
         ({"kubelet": {"rootDir": "var/lib/kubelet"}}, "rootDir"),
         ({"kubelet": {"covers": ["../etc"]}}, "covers"),
         ({"kubelet": {"rootDir": None}}, "rootDir"),
+        ({"scheduler": {"adopt": {"enabled": True}}}, "needs scheduler.enabled"),
+        ({"scheduler": {"adopt": {"podSelector": {"app": "a"}}}}, "podSelector"),
         ({"scheduler": {"name": "default-scheduler"}}, "name"),
         ({"scheduler": {"extender": {"config": {"listen": "0.0.0.0:8888"}}}}, "listen"),
         ({"scheduler": SCHEDULER, "agent": {"config": {"trial": True}}}, "agent.config.trial"),
@@ -171,6 +175,24 @@ def test_a_copy_of_the_chart_renders_the_same(tmp_path):
     assert render(EVERYTHING, chart=copy) == render(EVERYTHING)
 
 
+def test_the_last_releases_values_take_the_place_of_the_defaults_as_with_reuse_values(tmp_path):
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    with tarfile.open(tools.REPOSITORY / "tests/cluster/chart/data/nrt-operator-0.2.0.tgz") as old:
+        (chart / "values.yaml").write_bytes(old.extractfile("nrt-operator/values.yaml").read())
+    without_adoption = EVERYTHING | {"scheduler": SCHEDULER}
+    reused, fresh = render(without_adoption, chart=chart), render(without_adoption)
+    assert reused.keys() == fresh.keys()
+    assert agent_pod(reused) == agent_pod(fresh)
+    assert "--reset-then-reuse-values" in refusal(EVERYTHING, chart=chart)
+
+
+def test_a_network_policy_lets_the_api_server_reach_the_webhook_and_no_other_port():
+    scrapers = [{"podSelector": {"matchLabels": {"app": "prometheus"}}}]
+    objects = render(EVERYTHING | {"networkPolicy": {"enabled": True, "metricsFrom": scrapers}})
+    rules = objects["NetworkPolicy", "nrt-operator"]["spec"]["ingress"]
+    assert [rule["ports"] for rule in rules if "from" not in rule] == [[{"port": "webhook"}]]
+
+
 def test_only_folders_that_can_hold_mounts_ask_for_propagation():
     def propagated(kubelet):
         pod = containers(render({"kubelet": kubelet | {"configPath": "/etc/k.conf"}})).values()
@@ -190,7 +212,7 @@ def test_every_container_with_a_port_has_five_minutes_to_start():
         for container in pod["containers"] + pod.get("initContainers", [])
         if "ports" in container
     }
-    assert probes.keys() == {"agent", "controller", "kube-scheduler", "extender"}
+    assert probes.keys() == {"agent", "controller", "kube-scheduler", "extender", "webhook"}
     assert {probe["periodSeconds"] * probe["failureThreshold"] for probe in probes.values()} == {300}
 
 

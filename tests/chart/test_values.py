@@ -15,12 +15,19 @@ from nrt_operator.controller.settings import ControllerSettings
 from nrt_operator.core.values.errors import ParseError
 from nrt_operator.extender.settings import ExtenderSettings
 from nrt_operator.service.settings import declared
+from nrt_operator.webhook.settings import WebhookSettings
 
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())
-COMPONENTS = {"agent": AgentSettings, "controller": ControllerSettings, "scheduler.extender": ExtenderSettings}
+COMPONENTS = {
+    "agent": AgentSettings,
+    "controller": ControllerSettings,
+    "scheduler.extender": ExtenderSettings,
+    "scheduler.webhook": WebhookSettings,
+}
+PORTS_IN_A_SHARED_POD = {"scheduler.extender": {"port": 8082}, "scheduler.webhook": {"port": 8083}}
 
-FROM_THE_POD = {"kubeconfig", "nodeName", "nodeAddress"}
+FROM_THE_POD = {"kubeconfig", "nodeName", "nodeAddress", "configuration", "schedulerName", "schedulerProbes"}
 FROM_KUBELET_VALUES = {
     "readerSocket",
     "kubeletStateDir",
@@ -58,7 +65,7 @@ def schema_paths(schema, prefix=""):
 
 def expand(name):
     """In the docs, `*` stands for each component that has such a value."""
-    paths = {name.replace("*", prefix) for prefix in ("agent", "controller", "scheduler", "scheduler.extender")}
+    paths = {name.replace("*", prefix) for prefix in ("scheduler", *COMPONENTS)}
     return paths & set(schema_paths(SCHEMA)) or paths
 
 
@@ -94,7 +101,7 @@ def test_the_values_are_the_programs_own_defaults(component):
     settings = settings_of(component)
     config = default_of(f"{component}.config")
     defaults = {key: settings[key].default for key in config}
-    assert config == defaults | ({"port": 8082} if component == "scheduler.extender" else {})
+    assert config == defaults | PORTS_IN_A_SHARED_POD.get(component, {})
 
 
 @each_component

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from . import tools
+from . import pods, tools
 from .cluster import Cluster
 from .image import Container
 from .waiting import wait
@@ -49,6 +49,15 @@ class Release:
         process = self.running(component, container)
         process.wait_ready()
         return process
+
+    def scheduler_of(self, pod: dict, namespace: str = "default") -> str:
+        """The scheduler that the pod would name once it is created. Nothing is stored."""
+        path = f"/api/v1/namespaces/{namespace}/pods?dryRun=All"
+        return self._cluster.api.create(path, pod)["spec"]["schedulerName"]
+
+    def wait_adopting(self, seconds: float = 90) -> None:
+        pod = pods.manifest("probe", pods.container("app", 1), nodeName=None)
+        wait("adoption", lambda: self.scheduler_of(pod) == "nrt-scheduler", seconds, every=0.2)
 
     def _helm(self, *words: object, stdin: str = "") -> str:
         return self._cluster.run("helm", f"--namespace={self._namespace}", *words, stdin=stdin).stdout

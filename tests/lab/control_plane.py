@@ -23,7 +23,9 @@ BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
 USERS = ("agent", "controller")
 
 _ETCD = "http://127.0.0.1:2379"
-_CONTROLLERS = "daemonset,deployment,replicaset,job,garbagecollector,serviceaccount,root-ca-cert-publisher"
+_CONTROLLERS = (
+    "daemonset,deployment,replicaset,job,endpoint,endpointslice,garbagecollector,serviceaccount,root-ca-cert-publisher"
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class ControlPlane:
                 f"--bind-address={HOST}",
                 f"--advertise-address={sandbox.NODE_ADDRESS}",
                 "--endpoint-reconciler-type=none",
+                "--enable-aggregator-routing",  # No kube-proxy runs, so it calls a webhook's pods directly.
                 f"--tls-cert-file={self.dir}/apiserver.crt",
                 f"--tls-private-key-file={self.dir}/apiserver.key",
                 f"--token-auth-file={self._write_tokens()}",

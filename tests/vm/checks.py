@@ -4,6 +4,7 @@ import json
 import shlex
 
 from lab.chart import NAMESPACE, Release
+from lab.fleet import complaint
 from lab.pods import PODS, container, manifest
 from lab.topology import Recorder
 from lab.waiting import wait
@@ -16,6 +17,7 @@ ZONE_CPUS = (ids("0-3"), ids("4-7"))
 RESERVED = ids("0")
 HUGEPAGES = "hugepages-2Mi"
 MIB = 2**20
+WEBHOOK_PORT = 8443
 PODS_DATA = "checkpoints image_manager plugins plugins_registry pods pods-api"
 CREDENTIALS = "kubeconfig pki.old/kubelet-client.pem pki/kubelet.key"
 # For the agent's container: which of the named files does the reader hand over?
@@ -38,7 +40,15 @@ VALUES = {
     "image": {"repository": REPOSITORY},
     "agent": PROBES,
     "controller": PROBES,
-    "scheduler": {"enabled": True, "replicas": 1, "config": {"leaderElection": LEASE}, "extender": PROBES} | PROBES,
+    "scheduler": {
+        "enabled": True,
+        "replicas": 1,
+        "config": {"leaderElection": LEASE},
+        "adopt": {"enabled": True},
+        "extender": PROBES,
+        "webhook": PROBES,
+        **PROBES,
+    },
 }
 
 
@@ -55,7 +65,7 @@ class Checks:
         self.look_for_secrets()
 
     def install(self) -> None:
-        step("Installing the chart, with its scheduler")
+        step("Installing the chart, with its scheduler and adoption")
         self._release.apply(VALUES)
         for component in ("agent", "controller", "scheduler"):
             wait(component, lambda component=component: self._has_started(component), PATIENCE, 2)
@@ -64,9 +74,11 @@ class Checks:
         self._topology.expect(HUGEPAGES, [64 * MIB, 128 * MIB])
         self._topology.expect_attribute("accounting", "exact")
         assert [cost["value"] for cost in self._topology.latest.body["zones"][0]["costs"]] == [10, 21]
+        self._guest.reach_pod(self._release.pods("scheduler")[0]["status"]["podIP"], WEBHOOK_PORT)
+        self._release.wait_adopting(PATIENCE)
 
     def pin_pods(self) -> None:
-        step("Scheduling pinned pods")
+        step("Creating pinned pods that name no scheduler")
         init = container("init", 2, "32Mi", image=WORKLOAD) | {"command": ["true"]}
         self._run("with-init", container("app", 1, "32Mi", image=WORKLOAD), initContainers=[init])
         self._run("with-pages", container("app", 2, "64Mi", {HUGEPAGES: "16Mi"}, WORKLOAD))
@@ -78,7 +90,7 @@ class Checks:
         self._create("too-many-pages", container("app", "100m", "32Mi", {HUGEPAGES: "160Mi"}, WORKLOAD))
         path = f"{PODS}/too-many-pages"
         reason = "NUMA: the kubelet would refuse the pod"  # Its memory manager would, not its topology manager.
-        wait(reason, lambda: reason in self._api.get(path)["status"]["conditions"][0]["message"], PATIENCE, 1)
+        wait(reason, lambda: reason in complaint(self._api.get(path)), PATIENCE, 1)
         assert "nodeName" not in self._api.get(path)["spec"]
         self._api.delete(path)
 
@@ -177,7 +189,19 @@ class Checks:
         }
 
     def _create(self, name: str, *containers: dict, **spec: object) -> None:
-        self._api.create(PODS, manifest(name, *containers, nodeName=None, schedulerName="nrt-scheduler", **spec))
+        """The pod names no scheduler. With its gate it can be made again, if the emulated webhook is too slow."""
+        path = f"{PODS}/{name}"
+        pod = manifest(name, *containers, nodeName=None, schedulingGates=[{"name": "example.com/adopted"}], **spec)
+
+        def adopted() -> bool:
+            if self._api.create(PODS, pod)["spec"]["schedulerName"] == "nrt-scheduler":
+                return True
+            print(f"{name} was not adopted in time", flush=True)
+            self._api.delete(path)
+            return False
+
+        wait(f"adoption of {name}", adopted, PATIENCE / 5, 5)
+        self._api.patch(path, {"spec": {"schedulingGates": None}})
 
     def _run(self, name: str, *containers: dict, **spec: object) -> None:
         self._create(name, *containers, **spec)

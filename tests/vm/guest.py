@@ -3,9 +3,10 @@
 import json
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from lab import sandbox, tools
+from lab import linux, sandbox, tools
 from lab.api import HOST, PORT
 from lab.cluster import Cluster
 from lab.control_plane import ControlPlane
@@ -59,8 +60,15 @@ class Guest(Program):
         words = " ".join(nodes + options).split()
         self.spawn(["qemu-system-x86_64", *words, "-append", _KERNEL_ARGUMENTS], cwd=CACHE)
 
-    def run(self, script: str, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
-        """Runs a shell script in the guest, as root."""
+    def reach_pod(self, address: str, port: int) -> None:
+        """Lets the sandbox's programs connect to a pod's port, in place of a pod network."""
+        linux.bring_up_loopback(sandbox.NODE_ADDRESS, sandbox.POD_ADDRESS, address)
+        self.run("true", flags=[f"-L{address}:{port}:{address}:{port}"])  # It lasts as long as the shared connection.
+
+    def run(
+        self, script: str, stdin: str = "", check: bool = True, flags: Sequence[str] = ()
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs a shell script in the guest, as root. `flags` are for ssh."""
         options = {
             "StrictHostKeyChecking": "no",
             "UserKnownHostsFile": "/dev/null",
@@ -70,7 +78,7 @@ class Guest(Program):
             "ControlPath": sandbox.SCRATCH / "ssh",
             "ControlPersist": PATIENCE,
         }
-        command = ["ssh", "-F", "none", "-i", CACHE / "ssh-key", "-p", str(_SSH_PORT)]
+        command = ["ssh", "-F", "none", "-i", CACHE / "ssh-key", "-p", str(_SSH_PORT), *flags]
         command += [f"-o{name}={value}" for name, value in options.items()]
         result = subprocess.run(
             [*command, f"root@{HOST}", script], input=stdin, capture_output=True, text=True, timeout=PATIENCE

@@ -41,9 +41,9 @@ spec:
 A container. Takes a dict:
   name, image, pullPolicy, args
   values       its values: resources, probes, extraArgs and so on
-  port         its one entry of `ports`
+  port         the entry of `ports` that the probes ask
   probes       the path that each probe asks for
-  command, scheme, env, volumeMounts   optional
+  command, scheme, morePorts, env, volumeMounts   optional
 */}}
 {{- define "nrt.container" -}}
 name: {{ .name }}
@@ -56,7 +56,7 @@ args: {{ concat .args .values.extraArgs | toJson }}
 {{- with concat (default list .env) .values.extraEnv }}
 env: {{ toJson . }}
 {{- end }}
-ports: [{{ toJson .port }}]
+ports: {{ prepend (default list .morePorts) .port | toJson }}
 {{- range $probe, $path := .probes }}
 {{- with get $.values $probe }}
 {{ $probe }}:

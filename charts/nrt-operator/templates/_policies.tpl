@@ -48,13 +48,28 @@ matchConstraints:
       apiVersions: [v1]
       resources: [pods, pods/status]  # A write to the status can change labels and annotations too.
       operations: [UPDATE]
+    - apiGroups: [admissionregistration.k8s.io]
+      apiVersions: [v1]
+      resources: [mutatingwebhookconfigurations]
+      operations: [UPDATE]
 variables: {{- include "nrt.annotationVariables" . | nindent 2 }}
 validations:
   - expression: >-
-      object.spec == oldObject.spec
+      request.resource.resource != "pods" || object.spec == oldObject.spec
       {{- include "nrt.onlyWakes" list | nindent 6 }}
     reason: Forbidden
     message: the scheduler may change only a pod's status and the annotation nrt-operator/woken-at
+  # Whoever could change the rest could have any object of the cluster sent to them, and change it.
+  - expression: >-
+      request.resource.resource == "pods" || size(object.webhooks) == 1 && size(oldObject.webhooks) == 1
+      {{- $fields := list "name" "clientConfig.?service" "clientConfig.?url" "rules" "failurePolicy" "matchPolicy" "namespaceSelector" }}
+      {{- $fields = concat $fields (list "objectSelector" "sideEffects" "timeoutSeconds" "admissionReviewVersions") }}
+      {{- range concat $fields (list "reinvocationPolicy" "matchConditions") }}
+      && object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }}
+      {{- end }}
+      {{- include "nrt.onlyWakes" list | nindent 6 }}
+    reason: Forbidden
+    message: the webhook may change only its caBundle
 {{- end -}}
 
 {{- define "nrt.topologyWrites" -}}

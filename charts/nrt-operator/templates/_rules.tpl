@@ -109,6 +109,13 @@ policy.go, ClusterRoles) would also grant the default scheduler's lease, and rev
   resources: [daemonsets]
   verbs: [list, watch]
 {{- end }}
+{{- if include "nrt.adopts" . }}
+# The webhook puts its certificate there.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ include "nrt.webhookConfiguration" . }}]
+  verbs: [get, patch]
+{{- end }}
 {{- with .Values.scheduler.extraRules }}
 {{ toYaml . }}
 {{- end }}

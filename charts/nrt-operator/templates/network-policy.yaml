@@ -15,9 +15,17 @@ spec:
         {{- if and (.Values.scheduler).enabled (eq .Values.scheduler.kind "extender") }}
         - port: {{ .Values.scheduler.extender.config.port }}  # Not every network plugin finds a sidecar's port by name.
         {{- end }}
+        {{- if include "nrt.adopts" . }}
+        - port: webhook-metrics
+        {{- end }}
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if include "nrt.adopts" . }}
+    # From anywhere, since no selector names the API server.
+    - ports:
+        - port: webhook
+    {{- end }}
   # No component needs DNS.
   egress:
     - ports:

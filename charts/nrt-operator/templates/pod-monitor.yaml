@@ -10,10 +10,12 @@ spec:
   selector:
     matchLabels: {{- include "nrt.releaseSelector" . | nindent 6 }}
   podMetricsEndpoints:
-    - port: metrics
-      interval: {{ .Values.podMonitor.interval }}
+    {{- range ternary (list "metrics") (list "metrics" "webhook-metrics") (empty (include "nrt.adopts" .)) }}
+    - port: {{ . }}
+      interval: {{ $.Values.podMonitor.interval }}
       relabelings:
         - action: replace
           sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: node
+    {{- end }}
 {{- end }}

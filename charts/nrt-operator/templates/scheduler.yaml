@@ -1,7 +1,7 @@
 {{- $this := list . "scheduler" -}}
 {{- if include "nrt.runs" $this -}}
 {{- $values := .Values.scheduler -}}
-{{- if not $values.kind -}}
+{{- if or (not $values.kind) (and (include "nrt.adopts" .) (not ($values.webhook).securityContext)) -}}
   {{- fail "the scheduler's default values are missing: upgrade with --reset-then-reuse-values, not --reuse-values" -}}
 {{- end -}}
 {{- if .Values.agent.config.trial -}}
@@ -22,6 +22,16 @@
   {{- $extender := dict "root" . "name" "extender" "values" $values.extender "probes" (dict "startupProbe" "/readyz") -}}
   {{- $_ := set $spec "initContainers" (list (set (include "nrt.ownContainer" $extender | fromYaml) "restartPolicy" "Always")) -}}
   {{- $_ := set $files "config.yaml" $values.extender.config -}}
+{{- end -}}
+{{- if include "nrt.adopts" . -}}
+  {{- $config := $values.webhook.config -}}
+  {{- $webhook := dict "root" . "name" "webhook" "values" $values.webhook
+    "args" (list "webhook" "--config=/config/webhook.yaml")
+    "port" (dict "name" "webhook-metrics" "containerPort" $config.port)
+    "morePorts" (list (dict "name" "webhook" "containerPort" $config.webhookPort))
+  -}}
+  {{- $_ := set $spec "containers" (append $spec.containers (include "nrt.ownContainer" $webhook | fromYaml)) -}}
+  {{- $_ := set $files "webhook.yaml" (merge (include "nrt.webhookConfig" . | fromYaml) $config) -}}
 {{- end -}}
 {{ include "nrt.configMap" (dict "root" . "name" $name "labels" $labels "files" $files) }}
 ---

@@ -26,6 +26,7 @@ COMMANDS = (
     "agent",
     "controller",
     "extender",
+    "webhook",
 )
 
 

@@ -10,7 +10,9 @@ from nrt_operator.service.endpoints import serve_endpoints
 from nrt_operator.service.health import Health
 
 
-async def run_service(health: Health, port: int, watches: Watches, loops: Sequence[Coroutine[Any, Any, None]]) -> None:
+async def run_service(
+    health: Health, port: int, watches: Watches | None, loops: Sequence[Coroutine[Any, Any, None]]
+) -> None:
     """Runs them all until SIGTERM or SIGINT, or until a loop returns. A loop's exception is raised."""
     stop = asyncio.Event()
 
@@ -19,8 +21,10 @@ async def run_service(health: Health, port: int, watches: Watches, loops: Sequen
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     take_signals()
-    health.liveness_checks.append(watches.why_stuck)
-    tasks = [asyncio.create_task(loop) for loop in (stop.wait(), *loops, watches.run(on_started=take_signals))]
+    if watches:
+        health.liveness_checks.append(watches.why_stuck)
+        loops = [*loops, watches.run(on_started=take_signals)]
+    tasks = [asyncio.create_task(loop) for loop in (stop.wait(), *loops)]
     try:
         async with serve_endpoints(health, port):
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

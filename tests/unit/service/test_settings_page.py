@@ -6,6 +6,7 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.controller.settings import ControllerSettings
 from nrt_operator.extender.settings import ExtenderSettings
 from nrt_operator.service.settings import SWITCH, ServiceSettings, declared
+from nrt_operator.webhook.settings import WebhookSettings
 
 PAGE = Path(__file__).parents[3] / "docs/settings.md"
 
@@ -24,7 +25,7 @@ def row(setting):
 def tables():
     shared = declared(ServiceSettings)
     groups = [shared] + [
-        declared(each)[len(shared) :] for each in (AgentSettings, ControllerSettings, ExtenderSettings)
+        declared(each)[len(shared) :] for each in (AgentSettings, ControllerSettings, ExtenderSettings, WebhookSettings)
     ]
     head = ["| Flag and key | Value | Default | Meaning |", "|---|---|---|---|"]
     return ["\n".join([*head, *map(row, group)]) for group in groups]

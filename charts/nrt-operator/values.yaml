@@ -144,6 +144,7 @@ scheduler:
       listen: 127.0.0.1:8888
       strategy: pack
       undecided: reject
+      preempt: true
       agentGrace: 60s
       port: 8082
       logFormat: text

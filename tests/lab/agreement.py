@@ -11,7 +11,8 @@ from random import Random
 from nrt_operator.core.cluster.manifests import find_templates
 from nrt_operator.core.cluster.nodes import parse_node, with_pods
 from nrt_operator.core.cluster.requests import count_pod
-from nrt_operator.core.planning.verdict import Verdict, judge
+from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.reports.verdict import Verdict, judge
 from nrt_operator.core.topology.coverage import decode_coverage, pod_token
 from nrt_operator.core.topology.reading import parse_topology
 from nrt_operator.core.values.cpuset import parse_cpu_list
@@ -130,7 +131,7 @@ class DeviceNode:
         api = self.cluster.api
         (node,) = with_pods([parse_node(api.get(NODE_PATH))], map(count_pod, api.items(PODS)))
         (template,) = find_templates([pod], "the pod")
-        return judge(count_pod(template.body), node, parse_topology(self._shown), "none")
+        return judge(count_pod(template.body), NodeModel.of(node, parse_topology(self._shown)), "none")
 
     def offer(self, pod: dict) -> str | None:
         """The kubelet's reason for refusing the pod, or None."""
@@ -200,11 +201,11 @@ def compare(node: DeviceNode, setup: Setup, seed: str, pods: int, tally: Tally) 
         pod = unstartable_pod(random, f"pod-{number}", even="full-pcpus-only" in setup.options)
         verdict = node.judge(pod)
         said, reason = verdict.kubelet, node.offer(pod)
-        tally.answers[said.admits] += 1
+        tally.answers[said.answer] += 1
         case = f"{setup}, pod {number}: {said}, kubelet {reason or 'admitted'}\n{_sketch(pod, verdict)}"
-        if said.admits == "unknown":
+        if said.answer == "unknown":
             tally.doubts.append(case)
-        elif (said.admits == "no") != bool(reason) or said.reason not in (None, reason):
+        elif (said.answer == "no") != bool(reason) or said.reason not in (None, reason):
             tally.mistakes.append(case)
         elif misplaced := node.misplaced(pod["metadata"]["name"], verdict):
             tally.mistakes.append(f"{case}\n  in other zones: {misplaced}")

@@ -1,6 +1,6 @@
 """Builds pods, Nodes and NodeResourceTopology objects as the API server gives them."""
 
-from nrt_operator.core.topology.coverage import encode_coverage
+from nrt_operator.core.topology.coverage import encode_coverage, pod_token
 from nrt_operator.core.values import names
 from nrt_operator.kube.client import format_timestamp
 
@@ -53,3 +53,17 @@ def topology(name, free, covers=(), policy="single-numa-node", gpus=(2, 2), **at
     ]
     pairs = [{"name": key, "value": value} for key, value in attributes.items() if value]
     return {"metadata": {"name": name, "uid": name}, "attributes": pairs, "zones": zones}
+
+
+def occupied(name, *zones, **attributes):
+    """The object and the running pods of a node. Each zone is a list of pods of one container."""
+    free, entries, pods = [], [], []
+    for index, members in enumerate(zones):
+        sizes = [int(body["spec"]["containers"][0]["resources"]["limits"]["cpu"]) for body in members]
+        free.append(16 - sum(sizes))
+        for body, cpus in zip(members, sizes, strict=True):
+            entries.append(f"cpu@{index}={cpus}:{pod_token(body['metadata']['uid'])}")
+            status = {"phase": "Running", "startTime": f"2030-01-01T00:{len(pods) // 60:02}:{len(pods) % 60:02}Z"}
+            pods.append(body | {"spec": body["spec"] | {"nodeName": name}, "status": status})
+    attributes = {names.POD_PORTIONS: "v1:" + ";".join(entries)} | attributes
+    return topology(name, free, [body["metadata"]["uid"] for body in pods], **attributes), *pods

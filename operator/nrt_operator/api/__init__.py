@@ -9,11 +9,11 @@ from nrt_operator.api.cluster import Cluster, connect
 from nrt_operator.api.doctor import Checkup, Finding
 from nrt_operator.api.manifests import Manifest, Manifests
 from nrt_operator.api.zones import DraStock, Figures, NodeZones, Occupancy, Share, Topology, Zone
-from nrt_operator.core.planning.verdict import Opinion, Verdict
 from nrt_operator.core.reports.capacity import Capacity, Headroom, Leftover
 from nrt_operator.core.reports.explanation import Explanation, NodeGroup, Replicas
 from nrt_operator.core.reports.make_room import Clearance, RoomSearch
 from nrt_operator.core.reports.pending import WaitingPods
+from nrt_operator.core.reports.verdict import Verdict
 from nrt_operator.core.topology.fingerprint import fingerprint
 from nrt_operator.core.values.errors import ApiError, NrtError, ParseError
 
@@ -36,7 +36,6 @@ __all__ = [
     "NodeZones",
     "NrtError",
     "Occupancy",
-    "Opinion",
     "ParseError",
     "Replicas",
     "RoomSearch",

@@ -13,7 +13,7 @@ from nrt_operator.cli.formats import Record
 from nrt_operator.cli.options import manifest_option, scheduler_option, split_commas
 from nrt_operator.cli.terminal import Row, Screen, Styled
 from nrt_operator.core.cluster.schedulers import SchedulerKind
-from nrt_operator.core.planning.verdict import NOT_CHECKED
+from nrt_operator.core.reports.verdict import NOT_CHECKED
 from nrt_operator.core.values.names import CPU, MEMORY, is_device
 from nrt_operator.core.values.wording import count, format_amount, unit_of
 

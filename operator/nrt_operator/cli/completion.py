@@ -12,8 +12,8 @@ from nrt_operator.cli.main import main
 from nrt_operator.core.values.errors import NrtError
 from nrt_operator.core.values.names import TOPOLOGIES_PATH
 from nrt_operator.kube.blocking_client import BlockingClient
-from nrt_operator.kube.inventory import pods_path
 from nrt_operator.kube.login import log_in
+from nrt_operator.kube.paths import pods_path
 
 # The last line of an answer to kubectl says whether the shell should offer file names.
 _FILES, _NO_FILES = ":0", ":4"

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import NotRequired, TypedDict
 
 from nrt_operator.cli.formats import Record
-from nrt_operator.core.planning.verdict import NOT_CHECKED, Answer, Standing, Verdict
+from nrt_operator.core.admission.fit import Answer
 from nrt_operator.core.reports.explanation import Explanation
 from nrt_operator.core.reports.make_room import RoomSearch
 from nrt_operator.core.reports.pending import WaitingPods
 from nrt_operator.core.reports.refused_pods import Rejection
+from nrt_operator.core.reports.verdict import NOT_CHECKED, Standing, Verdict
 from nrt_operator.core.values.wording import unit_of
 
 COLUMNS = (
@@ -107,8 +108,12 @@ def _node_record(verdict: Verdict) -> NodeRecord:
         "cause": verdict.cause,
         "copies": verdict.copies,
         "copiesExact": verdict.copies_exact,
-        "kubelet": verdict.kubelet._asdict(),
-        "scheduler": {"admits": verdict.scheduler.admits, "message": verdict.scheduler.message},
+        "kubelet": {
+            "admits": verdict.kubelet.answer,
+            "message": verdict.kubelet.message,
+            "reason": verdict.kubelet.reason,
+        },
+        "scheduler": {"admits": verdict.scheduler.answer, "message": verdict.scheduler.message},
         "containers": [
             {
                 "name": placement.container,

@@ -8,13 +8,13 @@ from dataclasses import replace
 import click
 
 from nrt_operator.cli.terminal import Row, Screen, Styled
-from nrt_operator.core.admission.kubelet import Placement
+from nrt_operator.core.admission.fit import Placement
 from nrt_operator.core.cluster.requests import PODS, CountedPod
-from nrt_operator.core.planning.verdict import NOT_CHECKED, Lack, Standing, Verdict
 from nrt_operator.core.reports.explanation import Explanation, NodeGroup
 from nrt_operator.core.reports.make_room import RoomSearch
 from nrt_operator.core.reports.pending import WaitingPods
 from nrt_operator.core.reports.refused_pods import Rejection
+from nrt_operator.core.reports.verdict import NOT_CHECKED, Lack, Standing, Verdict
 from nrt_operator.core.values.wording import count, format_amount, format_amounts, resource_order, some
 
 _NAMES_SHOWN = 5

@@ -4,19 +4,21 @@ import asyncio
 from collections import defaultdict
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 from nrt_operator.core.values.errors import ApiError, NrtError
+from nrt_operator.core.values.names import REASON_PREFIX
 from nrt_operator.extender.judge import Judge
 from nrt_operator.kube.client import TIMEOUT, ApiServer
+from nrt_operator.kube.paths import pod_path
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.node_state import NodeState
-from nrt_operator.live.pods import REASON_PREFIX, Shape, WatchedPod
+from nrt_operator.live.pods import WatchedPod
 
 PATIENCE_SECONDS = 3.5  # Under the 5 s that a scheduler waits by default
 IN_DOUBT_SECONDS = 5.0  # How long a Binding with no clear answer may still turn up
 UNSEEN_SECONDS = 60.0  # By then a working watch has shown a bound pod, or it was deleted between two lists.
+THROTTLED_SECONDS = (0.25, 0.5, 1.0)  # The pauses after each 429, unless the API server asks for longer
 MAX_UNBOUND = 10_000
 
 
@@ -46,7 +48,7 @@ class Binder:
         cluster.on_pod.append(self._on_pod)
 
     def expect_unpinned(self, uid: str) -> None:
-        """Its bind then needs no cache."""
+        """Notes a pod that needs no alignment, so that its bind needs no cache."""
         self._unpinned[uid] = None
         if len(self._unpinned) > MAX_UNBOUND:
             del self._unpinned[next(iter(self._unpinned))]
@@ -61,7 +63,7 @@ class Binder:
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
                 pod = await self._find(args.uid)
-                state = await self._take_place(pod, pod.shape, args.node) if pod.shape else None
+                state = await self._take_place(pod, args.node) if pod.pinned else None
         except TimeoutError:
             raise NotBoundError(f"{REASON_PREFIX}the node's figures didn't catch up in time") from None
         seconds = UNSEEN_SECONDS
@@ -76,7 +78,7 @@ class Binder:
                 self._cluster.reserve(state, pod, seconds)
 
     async def _find(self, uid: str) -> WatchedPod:
-        """From the watch, which thereby shows that it has caught up with the scheduler's."""
+        """Waits for the watch to show the pod, and thereby that it has caught up with the scheduler's."""
         try:
             while (pod := self._cluster.pods.items.get(uid)) is None:
                 await self._watched_for[uid].wait()
@@ -88,7 +90,7 @@ class Binder:
         if new and (event := self._watched_for.pop(new.uid, None)):
             event.set()
 
-    async def _take_place(self, pod: WatchedPod, shape: Shape, node: str) -> NodeState:
+    async def _take_place(self, pod: WatchedPod, node: str) -> NodeState:
         cluster = self._cluster
         state = cluster.state(node)
         state.queued[pod.uid] = pod
@@ -96,9 +98,9 @@ class Binder:
         try:
             async with self._turns.setdefault(node, asyncio.Lock()):  # In turn, which is what the filter assumed.
                 while True:
-                    cluster.expire_reservations()
-                    rejection = self._judge.alone(pod, shape, state).rejection
-                    if rejection is None and self._judge.is_safe(pod, shape, state):
+                    cluster.expire()
+                    rejection = self._judge.alone(pod, state).rejection
+                    if rejection is None and self._judge.is_safe(pod, state):
                         cluster.reserve(state, pod, TIMEOUT + IN_DOUBT_SECONDS)
                         return state
                     if rejection and not state.is_catching_up(cluster.clock()):
@@ -109,6 +111,14 @@ class Binder:
             cluster.changed(state)
 
     async def _post(self, args: BindingArgs) -> None:
-        path = f"/api/v1/namespaces/{quote(args.namespace, safe='')}/pods/{quote(args.name, safe='')}/binding"
+        path = f"{pod_path(args.namespace, args.name)}/binding"
         binding = {"metadata": {"name": args.name, "uid": args.uid}, "target": {"kind": "Node", "name": args.node}}
-        await self._api.request("POST", path, binding)
+        for pause in (*THROTTLED_SECONDS, None):
+            try:
+                await self._api.request("POST", path, binding)
+            except ApiError as error:
+                if error.status != HTTPStatus.TOO_MANY_REQUESTS or pause is None:
+                    raise
+                await asyncio.sleep(min(max(pause, error.retry_after), PATIENCE_SECONDS))
+            else:
+                return

@@ -1,55 +1,48 @@
-"""Asks `core/fit` whether a pod may go to a node, and keeps the answer until something on that node changes."""
+"""Asks the node model whether a pod may go to a node, and keeps the answer until something on that node changes."""
 
 import logging
 import math
-from collections.abc import Sequence
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from nrt_operator.core.accounting.pods import Pod
-from nrt_operator.core.admission.kubelet import Placement, admit
-from nrt_operator.core.admission.refusals import MISALIGNED, PARTIAL_CORE, RefusedError, UndecidedError
-from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.planning.arrivals import (
-    depends_on_free_room,
-    fit_in_any_order,
-    fits_whoever_leaves,
-    pinned_total,
-)
-from nrt_operator.core.topology.reading import Topology, held
+from nrt_operator.core.admission.fit import Fit
+from nrt_operator.core.admission.refusals import MISALIGNED, PARTIAL_CORE
+from nrt_operator.core.cluster.agents import is_meant_for_agent
+from nrt_operator.core.cluster.requests import CountedPod, is_pinned
+from nrt_operator.core.planning.arrivals import depends_on_free_room, fit_in_any_order, fits_whoever_leaves
+from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.planning.preemption import leaves_room
+from nrt_operator.core.planning.trust import Distrust
+from nrt_operator.core.values.names import REASON_PREFIX
 from nrt_operator.extender.settings import ExtenderSettings
 from nrt_operator.live.cluster_state import ClusterState
-from nrt_operator.live.node_state import NodeState
-from nrt_operator.live.pods import REASON_PREFIX, Shape, WatchedPod
+from nrt_operator.live.node_state import Claim, NodeState
+from nrt_operator.live.pacing import Pacer
+from nrt_operator.live.pods import WatchedPod
 
 MAX_SHAPES = 128  # Whose answers are kept
 
 logger = logging.getLogger(__name__)
 
 
-class Grade(IntEnum):
-    """How good a node that passes is, worst first."""
-
-    CANT_TELL = 0
-    UNALIGNED = 1
-    ALIGNED = 2
-
-
-class Answer(NamedTuple):
+@dataclass(slots=True)
+class Ruling:
     """Whether one shape of pod may go to one node."""
 
     rejection: str | None  # Alike across nodes, so that the scheduler can count them
-    grade: Grade = Grade.CANT_TELL
-    fullness: float = 0  # Of the zones that it would get, once it is there
-    until: float = math.inf  # When time alone changes the answer
+    fit: Fit | None = None  # Set if the kubelet is known to admit the pod.
+    model: NodeModel | None = None  # The node that `fit` is about, with the pods that are on their way
+    until: float = math.inf  # When time alone changes the ruling
+    merit: tuple[int, float] | None = None  # Kept here by `scores.py`
 
     @property
-    def is_timed(self) -> bool:
-        return self.until != math.inf
+    def ignores_zones(self) -> bool:
+        """Whether the pod passes with nothing granted by zone, or unchecked."""
+        return self.rejection is None and not (self.fit and self.fit.placements)
 
 
-def _no(reason: str) -> Answer:
-    return Answer(REASON_PREFIX + reason)
+def _no(reason: str) -> Ruling:
+    return Ruling(REASON_PREFIX + reason)
 
 
 NO_ALIGNED_ROOM = _no("no aligned room in the zones")
@@ -57,140 +50,159 @@ NO_WHOLE_CORES = _no("the kubelet grants only whole free cores")
 REFUSED = _no("the kubelet would refuse the pod")
 CANT_TELL = _no("can't tell if it fits (see nrt explain)")
 PODS_ARE_LEAVING = _no("it depends on pods that are terminating")
+CLAIMED = _no("the room is kept for another pod")
+ENDANGERS = _no("a kubelet restart would need the memory for an init container")
 NO_OBJECT_YET = _no("waiting for the node's first figures")
-AGENT_DOWN = _no("the node's agent is not ready")
-STALE = _no("the node's figures are not current")
-BAD_OBJECT = _no("the node's object can't be read")
-UNCHECKED = Answer(None)
-NOTHING_TO_ALIGN = Answer(None, Grade.UNALIGNED)
+UNCHECKED = Ruling(None)
 
-_BY_REASON: dict[str | None, Answer] = {MISALIGNED: NO_ALIGNED_ROOM, PARTIAL_CORE: NO_WHOLE_CORES}
+_BY_REASON: dict[str | None, Ruling] = {MISALIGNED: NO_ALIGNED_ROOM, PARTIAL_CORE: NO_WHOLE_CORES}
+_BY_DISTRUST: dict[str | None, Ruling] = {each: _no(each) for each in Distrust} | {Distrust.NO_COVERAGE: CANT_TELL}
+# `undecided: pass` lets a pod through where the object lacks a fact, and not where it is known to be wrong.
+_UNDECIDED = (None, Distrust.UNREADABLE, Distrust.NO_COVERAGE)
 
 
 class Judge:
-    """The extender's only opinion on pods and nodes. It adds to the model whether the figures can be trusted."""
+    """The extender's only opinion on pods and nodes. It adds to the model what is on its way and what is claimed."""
 
     def __init__(self, cluster: ClusterState, settings: ExtenderSettings) -> None:
-        self._cluster, self._grace = cluster, settings.agent_grace
-        self.cant_tell = UNCHECKED if settings.undecided == "pass" else CANT_TELL
-        self._answers: dict[str, dict[str, Answer]] = {}  # By shape, least recently used first, and node
+        self._cluster, self._grace, self._passes_undecided = cluster, settings.agent_grace, settings.undecided == "pass"
+        self._rulings: dict[str, dict[str, Ruling]] = {}  # By shape, least recently used first, and node
         cluster.on_node.append(self._forget)
 
-    def answers(self, pod: WatchedPod, shape: Shape, nodes: Sequence[str]) -> list[Answer]:
-        """If the pods on their way to each node land as is likeliest. Only `is_safe` is sure."""
-        self._cluster.expire_reservations()
-        known = self._answers[shape.key] = self._answers.pop(shape.key, {})
-        if len(self._answers) > MAX_SHAPES:
-            del self._answers[next(iter(self._answers))]
-        now, answers = self._cluster.clock(), []
+    async def rulings(self, pod: WatchedPod, nodes: Sequence[str]) -> list[Ruling]:
+        """Rules on each node, supposing that the pods on their way land as is likeliest. Only `is_safe` is sure."""
+        self._cluster.expire()
+        key = pod.template.shape.key
+        known = self._rulings[key] = self._rulings.pop(key, {})
+        if len(self._rulings) > MAX_SHAPES:
+            del self._rulings[next(iter(self._rulings))]
+        now, pacer, rulings = self._cluster.clock(), Pacer(), []
         for name in nodes:
-            answer = known.get(name)
-            if answer is None or answer.until <= now:
-                answer = self._judge_and_keep(pod, shape, name, known, now)
-            answers.append(answer)
-        return answers
+            ruling = known.get(name)
+            if ruling is None or ruling.until <= now:
+                if pacer.is_due():
+                    await pacer.pause()
+                    known = self._rulings.get(key, {})
+                ruling = self._rule_and_keep(pod, name, known, now)
+            rulings.append(ruling)
+        return rulings
 
-    def alone(self, pod: WatchedPod, shape: Shape, state: NodeState) -> Answer:
-        """By the figures, as if no other pod were on its way."""
-        return self._guarded(shape.counted.pod, state, (), self._cluster.clock())
+    def ruling(self, pod: WatchedPod, state: NodeState, claims: Iterable[Claim]) -> Ruling:
+        """Rules on one node like `rulings`, with those claims in place of the ones that outrank the pod."""
+        ahead = {other.uid: other for other in (*state.arrivals, *state.queued.values()) if other.uid != pod.uid}
+        claimants = [claim.pod for claim in claims if claim.pod.uid != pod.uid and claim.pod.uid not in ahead]
+        return self._guarded(pod, state, list(ahead.values()), claimants)
 
-    def is_safe(self, pod: WatchedPod, shape: Shape, state: NodeState) -> bool:
-        """For a pod that passes `alone`: whether what the figures don't show yet can get no pod refused."""
-        topology, ours = state.topology, shape.counted.pod
-        if topology is None or state.node is None or not pinned_total(ours, topology):
+    def alone(self, pod: WatchedPod, state: NodeState) -> Ruling:
+        """Rules by the figures, as if no other pod were on its way."""
+        claims = (claim for claim in outranking(state, pod) if claim.pod.uid not in state.queued)
+        return self._guarded(pod, state, (), [claim.pod for claim in claims])
+
+    def is_safe(self, pod: WatchedPod, state: NodeState) -> bool:
+        """Whether a pod that passes `alone` and those on their way to the node all fit, in any order of arrival."""
+        model = state.model(self._cluster.clock())
+        if model.kubelet is None or not is_pinned(pod.template.pod, model.topology):
             return True
-        if state.departed_since is not None and depends_on_free_room(ours, topology):
+        if state.departed_since is not None and depends_on_free_room(pod.template, model.kubelet):
             return False
-        others = _models([other for other in state.arrivals if other.uid != pod.uid])
-        return not others or fit_in_any_order([*others, ours], state.node.node, topology)
+        others = [other.template for other in state.arrivals if other.uid != pod.uid]
+        return not others or fit_in_any_order([*others, pod.template], model)
 
-    def distrust(self, state: NodeState, now: float) -> Answer | None:
-        """Why the node's figures can't be used, if so."""
-        state.refresh(now)
-        agents = [pod.agent for pod in state.agents.values() if pod.agent]
+    def held_back(self, state: NodeState) -> Ruling | None:
+        """Gives the ruling that the node gets because its figures can't be used, if they can't."""
+        now = self._cluster.clock()
+        if state.node is None or state.object is None:
+            return self._without_object(state, now)
+        distrust = state.distrust(now)
+        return self._undecided(distrust, distrust) if distrust else None
+
+    def lags(self, state: NodeState) -> bool:
+        """Whether the node's figures are unusable, or about to change. Nobody is preempted on such figures."""
+        held_back = self.held_back(state)
+        return bool(held_back and held_back.rejection) or state.is_unsettled(self._cluster.clock())
+
+    def _without_object(self, state: NodeState, now: float) -> Ruling:
         if state.node is None:
             return NO_OBJECT_YET
-        if state.object is None:
-            # Until then, its agent's pod may be yet to come, or the agent may run outside a pod.
-            held_until = math.inf if agents else max(state.node.ready_since, state.object_deleted) + self._grace
-            return NO_OBJECT_YET._replace(until=held_until) if now < held_until and state.node.node.linux else UNCHECKED
-        if state.topology is None:
-            return BAD_OBJECT if self.cant_tell.rejection else UNCHECKED
-        if agents and not any(agent.ready for agent in agents):
-            return AGENT_DOWN
-        return STALE if state.stale_from <= now else None
+        node, pools = state.node.node, self._cluster.agent_pools
+        if node.linux and (state.agents or pools is None or is_meant_for_agent(node, pools)):
+            return NO_OBJECT_YET
+        # Until then the DaemonSet may be yet to come, or the agent may run outside a pod.
+        held_until = max(state.node.ready_since, state.object_deleted) + self._grace
+        return Ruling(NO_OBJECT_YET.rejection, until=held_until) if node.linux and now < held_until else UNCHECKED
+
+    def _undecided(self, message: str | None, distrust: Distrust | None) -> Ruling:
+        if self._passes_undecided and distrust in _UNDECIDED:
+            return UNCHECKED
+        return _BY_DISTRUST.get(message, CANT_TELL)
 
     def _forget(self, state: NodeState) -> None:
-        for known in self._answers.values():
+        for known in self._rulings.values():
             known.pop(state.name, None)
 
-    def _judge_and_keep(self, pod: WatchedPod, shape: Shape, name: str, known: dict[str, Answer], now: float) -> Answer:
+    def _rule_and_keep(self, pod: WatchedPod, name: str, known: dict[str, Ruling], now: float) -> Ruling:
         if (state := self._cluster.nodes.get(name)) is None:
             return NO_OBJECT_YET
         state.refresh(now)
-        nominees = (other for other in state.nominees.values() if other.priority >= pod.priority)
-        ahead = {other.uid: other for other in (*state.arrivals, *state.queued.values(), *nominees)}
-        ahead.pop(pod.uid, None)
-        answer = self._guarded(shape.counted.pod, state, _models(list(ahead.values())), now)
-        if now < state.stale_from < answer.until:
-            answer = answer._replace(until=state.stale_from)
-        if not (state.nominees or state.reservations):  # One of those may be the next to ask, and doesn't count then.
-            known[state.name] = answer
-        return answer
+        if state.arrivals or state.queued or state.claims:  # The ruling then depends on which pod asks.
+            ruling = self.ruling(pod, state, outranking(state, pod))
+        else:
+            ruling = self._guarded(pod, state, (), ())
+        if now < state.stale_from < ruling.until:
+            ruling = Ruling(ruling.rejection, ruling.fit, ruling.model, state.stale_from)
+        if not (state.claims or state.reservations or pod.uid in state.queued):
+            known[state.name] = ruling
+        return ruling
 
-    def _guarded(self, pod: Pod, state: NodeState, ahead: Sequence[Pod], now: float) -> Answer:
+    def _guarded(
+        self, pod: WatchedPod, state: NodeState, ahead: Sequence[WatchedPod], claimants: Sequence[WatchedPod]
+    ) -> Ruling:
         try:
-            return self._judge(pod, state, ahead, now)
+            return self._rule(pod, state, ahead, claimants)
         except Exception:  # Figures that the model trips over affect only their node.
             logger.exception("can't judge a node", extra={"node": state.name})
-            return self.cant_tell
+            return self._undecided(None, None)
 
-    def _judge(self, pod: Pod, state: NodeState, ahead: Sequence[Pod], now: float) -> Answer:
-        distrust, topology = self.distrust(state, now), state.topology
-        if topology is None or state.node is None:
-            return distrust or self.cant_tell
-        node = state.node.node
-        try:
-            placements = _placements(pod, node, topology, () if distrust else ahead)
-        except RefusedError as refusal:
-            return distrust or _BY_REASON.get(refusal.reason, REFUSED)
-        except UndecidedError:
-            return distrust or self.cant_tell
-        if not placements:
-            return NOTHING_TO_ALIGN
-        if distrust or not state.tells_coverage:
-            return distrust or self.cant_tell
-        leaving = [
-            f"{other.namespace}/{other.name}"
-            for other in state.pods.values()
-            if other.terminating and not other.finished
-        ]
-        if leaving and not fits_whoever_leaves(pod, leaving, state.cluster_node() or node, topology):
+    def _rule(
+        self, watched: WatchedPod, state: NodeState, ahead: Sequence[WatchedPod], claimants: Sequence[WatchedPod]
+    ) -> Ruling:
+        now, pod = self._cluster.clock(), watched.template
+        if state.node is None or state.topology is None:
+            return self.held_back(state) or UNCHECKED
+        model, fit = _after(ahead, state.full_model(now) if claimants else state.model(now), pod)
+        if fit.answer == "unknown":
+            return CANT_TELL if fit.shortages else self._undecided(fit.message, model.distrust)
+        if fit.answer == "no":
+            return _BY_REASON.get(fit.reason, REFUSED)
+        if model.restart_safety(pod).answer != "yes":
+            return ENDANGERS
+        if state.terminating and not fits_whoever_leaves(pod, [each.key for each in state.terminating], model):
             return PODS_ARE_LEAVING
-        grade = Grade.ALIGNED if all(placement.aligned for placement in placements) else Grade.UNALIGNED
-        return Answer(None, grade, _fullness([*ahead, pod], placements, topology))
+        if claimants and fit.placements:
+            in_turn = [each.counted() for each in sorted(claimants, key=lambda each: -each.priority)]
+            if not leaves_room(watched.counted(), in_turn, model, [each.key for each in leaving(state)]):
+                return CLAIMED
+        return Ruling(None, fit, model)
 
 
-def _models(pods: Sequence[WatchedPod]) -> list[Pod]:
-    return [pod.shape.counted.pod for pod in pods if pod.shape]
+def outranking(state: NodeState, pod: WatchedPod) -> list[Claim]:
+    """Lists the other pods' claims on the node that the pod must respect."""
+    return [claim for claim in state.claims.values() if claim.pod.uid != pod.uid and claim.outranks(pod.priority)]
 
 
-def _placements(pod: Pod, node: ClusterNode, topology: Topology, ahead: Sequence[Pod]) -> Sequence[Placement]:
+def leaving(state: NodeState, but_for: str | None = None) -> list[WatchedPod]:
+    """Lists the pods that are terminating, or about to be preempted for any pod but the one with that UID."""
+    doomed = {uid for claim in state.claims.values() if claim.pod.uid != but_for for uid in claim.victims}
+    preemptors = state.claims.keys() - {but_for}
+    return [pod for pod in state.live_pods if pod.terminating or pod.uid in doomed or pod.preempted_for in preemptors]
+
+
+def _after(ahead: Sequence[WatchedPod], model: NodeModel, pod: CountedPod) -> tuple[NodeModel, Fit]:
+    """Judges the pod once those ahead have landed, or without them where it can't be told how they will."""
     if ahead:
-        try:
-            return admit(pod, node, topology, 1, after=ahead).placements
-        except UndecidedError:
-            pass  # Its bind will wait until the figures show where they have landed.
-    return admit(pod, node, topology, 1).placements
-
-
-def _fullness(pods: Sequence[Pod], placements: Sequence[Placement], topology: Topology) -> float:
-    """The mean over the last pod's resources, as if all the pods shared its zones."""
-    positions = {position for placement in placements for position in placement.zones or ()}
-    zones = [topology.zones[position] for position in positions] or topology.zones
-    demands, shares = [pinned_total(pod, topology) for pod in pods], []
-    for name in demands[-1]:
-        figures = [zone.figures(name) for zone in zones]
-        taken = sum(map(held, figures)) + sum(demand.get(name, 0) for demand in demands)
-        shares.append(min(1, taken / max(1, sum(zone.allocatable for zone in figures))))
-    return sum(shares) / len(shares) if shares else 0
+        fuller = model
+        for other in ahead:
+            fuller = fuller.with_admitted(other.counted()) or fuller
+        if (fit := fuller.admission(pod)).answer != "unknown":
+            return fuller, fit
+    return model, model.admission(pod)  # Its bind will wait until the figures show where they have landed.

@@ -10,14 +10,19 @@ from nrt_operator.extender.binder import Binder
 from nrt_operator.extender.chooser import Chooser
 from nrt_operator.extender.judge import Judge
 from nrt_operator.extender.metrics import Metrics
+from nrt_operator.extender.planner import Planner
+from nrt_operator.extender.preemptor import Preemptor
 from nrt_operator.extender.server import serve
 from nrt_operator.extender.settings import ExtenderSettings
 from nrt_operator.extender.verbs import Verbs
+from nrt_operator.extender.volumes import VolumeWaits
+from nrt_operator.extender.waiting import WaitingPods
 from nrt_operator.extender.waker import Waker
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
 from nrt_operator.kube.login import log_in
 from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.listings import BudgetList, follow_agent_pools
 from nrt_operator.service.health import Health
 from nrt_operator.service.lifecycle import run_service
 
@@ -37,28 +42,30 @@ async def run_extender(settings: ExtenderSettings) -> None:
         watches = Watches(
             login, handlers.registry, cluster.caches, lambda error: health.report("watch", error), page_size=PAGE_SIZE
         )
-        await run_service(
-            health, settings.port, watches, [serve(settings.listen, verbs.by_name(), metrics), waker.run()]
-        )
+        server = serve(settings.listen, verbs.by_name(), metrics)
+        loops = [server, waker.run(), verbs.preemptor.run(), follow_agent_pools(api, cluster, health)]
+        await run_service(health, settings.port, watches, loops)
     logger.info("stopped")
 
 
 def assemble(
     api: ApiServer, cluster: ClusterState, settings: ExtenderSettings, health: Health, metrics: Metrics
 ) -> tuple[Verbs, Waker]:
-    """All that decides, without the watches and the server."""
-    judge = Judge(cluster, settings)
-    waker = Waker(api, cluster, judge, health, metrics)
+    """Puts together all that decides, without the watches and the server."""
+    judge, waiting = Judge(cluster, settings), WaitingPods(cluster)
+    waker = Waker(api, cluster, judge, waiting, health, metrics)
 
     def on_synced() -> None:
         health.started = True
 
     def held_back() -> int:
-        distrusted = (judge.distrust(state, cluster.clock()) for state in cluster.nodes.values() if state.node)
-        return sum(bool(answer and answer.rejection) for answer in distrusted) if cluster.synced else 0
+        rulings = (judge.held_back(state) for state in cluster.nodes.values() if state.node)
+        return sum(bool(ruling and ruling.rejection) for ruling in rulings) if cluster.synced else 0
 
     cluster.on_synced.append(on_synced)
     metrics.held_back_nodes.set_function(held_back)
     metrics.arriving_pods.set_function(lambda: sum(len(state.arrivals) for state in cluster.nodes.values()))
-    chooser = Chooser(cluster, judge, waker, settings.strategy)
-    return Verbs(cluster, judge, chooser, Binder(api, cluster, judge), health), waker
+    chooser = Chooser(cluster, judge, waiting, waker, VolumeWaits(api, cluster, health), settings.strategy)
+    planner = Planner(cluster, judge, BudgetList(api, cluster))
+    preemptor = Preemptor(api, cluster, planner, waiting, waker, health, metrics, frees_zones=settings.preempt)
+    return Verbs(cluster, chooser, preemptor, Binder(api, cluster, judge), health), waker

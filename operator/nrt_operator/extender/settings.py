@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nrt_operator.core.values.errors import ParseError, quote
-from nrt_operator.service.settings import Kind, ServiceSettings, choice, duration, number, setting
+from nrt_operator.service.settings import SWITCH, Kind, ServiceSettings, choice, duration, number, setting
 
 
 class Address(NamedTuple):
@@ -37,6 +37,9 @@ class ExtenderSettings(ServiceSettings):
     undecided: str = setting(
         choice("reject", "pass"), "reject", "What to do with a node when its object doesn't tell if the pod would fit."
     )
+    preempt: bool = setting(
+        SWITCH, True, "Preempt pods of lower priority where only the zones that they hold keep a pod out."
+    )
     agent_grace: float = setting(
-        duration(), "60s", "How long a ready node with no object and no agent pod is held back. Then it takes any pod."
+        duration(), "60s", "How long a ready node that no agent is meant for is held back. Then it takes any pod."
     )

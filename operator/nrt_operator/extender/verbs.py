@@ -1,24 +1,21 @@
 """The scheduler's protocol: the types of k8s.io/kube-scheduler/extender/v1, as pkg/scheduler/extender.go sends them."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from nrt_operator.core.values.errors import NrtError, ParseError
+from nrt_operator.core.values.names import REASON_PREFIX
 from nrt_operator.core.values.shape import fields, integer, mapping, sequence, text
 from nrt_operator.extender.binder import Binder, BindingArgs
 from nrt_operator.extender.chooser import Chooser
-from nrt_operator.extender.judge import Judge
-from nrt_operator.extender.preemption import awaits_arrivals, complete_victims
+from nrt_operator.extender.preemptor import Preemptor
 from nrt_operator.live.cluster_state import ClusterState
-from nrt_operator.live.node_state import NodeState
-from nrt_operator.live.pods import REASON_PREFIX, WatchedPod
+from nrt_operator.live.pods import WatchedPod
 from nrt_operator.service.health import Health
 
 READY_SECONDS = 1.0  # How long a request waits for the caches
-ARRIVAL_SECONDS = 1.0  # How long a preemption waits, for all its nodes, until their figures cover the pods just bound
 
 Request = Mapping[str, object]
 Verb = Callable[[Request], Awaitable[object]]
@@ -40,8 +37,8 @@ class Verbs:
     """Each verb takes its decoded request and returns its reply. It raises ParseError for a malformed one."""
 
     cluster: ClusterState
-    judge: Judge
     chooser: Chooser
+    preemptor: Preemptor
     binder: Binder
     health: Health
 
@@ -50,26 +47,29 @@ class Verbs:
 
     async def filter(self, request: Request) -> object:
         pod, nodes = self._pod(request), _nodes(request)
-        passed, rejected = nodes.names, dict[str, str]()
-        if pod.shape:
+        passed: Sequence[str] = nodes.names
+        rejected: dict[str, str] = {}
+        if pod.pinned:
             await self._require_ready()
-            passed, rejected = await self.chooser.filter(pod, pod.shape, nodes.names)
+            passed, rejected = await self.chooser.filter(pod, nodes.names)
         else:
             self.binder.expect_unpinned(pod.uid)
-        # Not FailedNodes, on which default preemption would look for victims, find none, and log an error.
-        reply: dict[str, object] = {"FailedAndUnresolvableNodes": rejected}
+        # On a node in FailedNodes, default preemption would look for victims, find none, and log an error. But the
+        # scheduler keeps a nomination only if its node is there.
+        nominated = {pod.nominated: rejected.pop(pod.nominated)} if pod.nominated in rejected else {}
+        reply: dict[str, object] = {"FailedNodes": nominated, "FailedAndUnresolvableNodes": rejected}
         if nodes.bodies is None:
             return reply | {"NodeNames": passed}
         by_name = dict(zip(nodes.names, nodes.bodies, strict=True))
         return reply | {"Nodes": {"items": [by_name[name] for name in passed]}}
 
     async def prioritize(self, request: Request) -> object:
-        """A node that is left out scores 0."""
+        """Scores the nodes. One that is left out of the reply gets 0."""
         pod, names = self._pod(request), _nodes(request).names
-        if pod.shape is None:
+        if not pod.pinned:
             return []
         await self._require_ready()
-        scores = self.chooser.prioritize(pod, pod.shape, names)
+        scores = await self.chooser.prioritize(pod, names)
         return [{"Host": name, "Score": score} for name, score in zip(names, scores, strict=True) if score]
 
     async def bind(self, request: Request) -> object:
@@ -83,26 +83,28 @@ class Verbs:
         return {}
 
     async def preempt(self, request: Request) -> object:
-        pod, kept = self._pod(request), {}
-        if pod.shape:
-            await self._require_ready()
-        deadline = time.monotonic() + ARRIVAL_SECONDS
+        """Keeps only the best node, so that the room there is known to be taken before the next pod preempts."""
+        pod, offers, violations = self._pod(request), {}, {}
         for name, entry in mapping(request.get("NodeNameToMetaVictims") or request.get("NodeNameToVictims")).items():
-            victims, state = mapping(entry), self.cluster.nodes.get(name) or NodeState(name)
-            uids: list[str] | None = [_uid(victim) for victim in sequence(victims.get("Pods"))]
-            if pod.shape:
-                while awaits_arrivals(state, uids or (), self.cluster.clock()) and time.monotonic() < deadline:
-                    await state.wait_for_change(deadline - time.monotonic())
-                uids = complete_victims(self.judge, pod.shape, state, uids or (), self.cluster.clock())
-            if uids is not None:
-                violations = integer(victims.get("NumPDBViolations", 0))
-                kept[name] = {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations}
-        return {"NodeNameToMetaVictims": kept}
+            offers[text(name)] = [_uid(victim) for victim in sequence(mapping(entry).get("Pods"))]
+            violations[name] = integer(mapping(entry).get("NumPDBViolations", 0))
+        if pod.pinned:
+            await self._require_ready()
+            plan = await self.preemptor.review(pod, {name: uids for name, uids in offers.items() if uids})
+            # The scheduler takes no empty list, and does no harm to a pod that is leaving already.
+            offers = {plan.node: [each.uid for each in plan.victims or plan.leaving]} if plan else {}
+            violations = {plan.node: plan.cost.violations} if plan else {}
+        return {
+            "NodeNameToMetaVictims": {
+                name: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations[name]}
+                for name, uids in offers.items()
+            }
+        }
 
     def _pod(self, request: Request) -> WatchedPod:
         try:
             return self.cluster.read_pod(mapping(*fields(request, "Pod")))
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
             raise ParseError(f"Pod is not a pod: {error!r}") from error
 
     async def _require_ready(self) -> None:
@@ -115,9 +117,11 @@ class Verbs:
 
 def _nodes(request: Request) -> _Nodes:
     if (names := request.get("NodeNames")) is not None:
-        if not set(map(type, listed := sequence(names))) <= {str}:
-            raise ParseError("NodeNames must be a list of names")
-        return _Nodes(listed, None)
+        try:
+            "".join(sequence(names)).encode()  # The quickest check of thousands of names
+        except (TypeError, ValueError) as error:
+            raise ParseError("NodeNames must be a list of names") from error
+        return _Nodes(sequence(names), None)
     if request.get("Nodes") is None:
         raise ParseError("it has neither NodeNames nor Nodes")
     bodies = sequence(mapping(request["Nodes"]).get("items"))
@@ -125,5 +129,5 @@ def _nodes(request: Request) -> _Nodes:
 
 
 def _uid(victim: object) -> str:
-    """Of a MetaPod, or of a whole Pod."""
+    """Reads the UID of a MetaPod, or of a whole Pod."""
     return text(mapping(victim).get("UID") or fields(*fields(victim, "metadata"), "uid")[0])

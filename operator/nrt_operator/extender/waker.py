@@ -1,134 +1,194 @@
-"""Has the scheduler retry a rejected pod when room appears.
+"""Gives room that comes free to the most important waiting pod, and has the scheduler try that pod again.
 
-The stock scheduler doesn't watch our objects, and would let such a pod wait for five minutes. It does retry a pod that
-is updated, so this sets a timestamp on the pod.
+The stock scheduler doesn't watch our objects, and would let a rejected pod wait for five minutes. It does retry a pod
+that is updated, so this sets a timestamp on the pod.
 """
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from http import HTTPStatus
-from urllib.parse import quote
-from weakref import WeakValueDictionary
 
+from nrt_operator.core.planning.model import exceeds
+from nrt_operator.core.planning.preemption import fits_node_wide
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import WAKE_ANNOTATION
-from nrt_operator.extender.judge import Judge
+from nrt_operator.extender.judge import Judge, Ruling
 from nrt_operator.extender.metrics import Metrics
+from nrt_operator.extender.waiting import Waiting, WaitingPods
 from nrt_operator.kube.client import MERGE_PATCH, ApiServer, format_timestamp
+from nrt_operator.kube.paths import pod_path
 from nrt_operator.live.cluster_state import ClusterState
-from nrt_operator.live.node_state import NodeState
+from nrt_operator.live.node_state import Claim, NodeState
+from nrt_operator.live.pacing import Pacer
 from nrt_operator.live.pods import WatchedPod
 from nrt_operator.service.health import Health
 
 GATHER_SECONDS = 0.02  # The scheduler often retries by itself in this time.
 LOOK_AGAIN_SECONDS = 1.0
+TURN_SECONDS = 12.0  # How long room is kept for a woken pod. The scheduler's back-off lasts up to 10 s.
+ROUND_SECONDS = 0.25  # Of looking at nodes, before the pods found are woken or a filter goes on
 MAX_WAKEUPS = 3  # For one rejection. A pod that doesn't come back is held up by the scheduler's own filters.
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass
-class _Waiting:
-    pod: WatchedPod
-    nodes: frozenset[str] | None  # That the scheduler offered and we rejected. None for any, after a restart.
-    wakeups: int = 0
-    not_before: float = 0
-
-
 class Waker:
-    """The pods that every node was rejected for, and a loop that wakes one for each node that would now take it."""
+    """A loop that looks at each node that has changed, and wakes the waiting pods that it would now take."""
 
-    def __init__(self, api: ApiServer, cluster: ClusterState, judge: Judge, health: Health, metrics: Metrics) -> None:
-        self._api, self._cluster, self._judge, self._health, self._metrics = api, cluster, judge, health, metrics
-        self._waiting: dict[str, _Waiting] = {}
-        self._node_sets: WeakValueDictionary[int, frozenset[str]] = WeakValueDictionary()
-        self._to_look_at: set[str] = set()  # Nodes
+    def __init__(
+        self,
+        api: ApiServer,
+        cluster: ClusterState,
+        judge: Judge,
+        waiting: WaitingPods,
+        health: Health,
+        metrics: Metrics,
+    ) -> None:
+        self._api, self._cluster, self._judge, self._waiting = api, cluster, judge, waiting
+        self._health, self._metrics = health, metrics
+        self._to_look_at: dict[str, None] = {}  # Nodes, the last to change last
+        self._to_look_at_later: set[str] = set()  # Nodes where time alone can make a difference
+        self._to_wake: dict[str, Waiting] = {}
+        self._to_retry: dict[Waiting, float] = {}  # With the earliest time for it
         self._changed = asyncio.Event()
-        metrics.waiting_pods.set_function(lambda: len(self._waiting))
+        self._looking = asyncio.Lock()
+        self._next_look = -math.inf
+        metrics.waiting_pods.set_function(lambda: len(waiting))
         cluster.on_node.append(self._on_node)
-        cluster.on_pod.append(self._on_pod)
         cluster.on_synced.append(self._changed.set)
 
-    def note_rejected(self, pod: WatchedPod, nodes: Collection[str], timed: Collection[str]) -> None:
-        """`timed` has those of the nodes whose answer will change with time alone."""
-        offered = frozenset(nodes)
-        shared = self._node_sets.setdefault(hash(offered), offered)  # Thousands of pods can wait on thousands of nodes.
-        self._waiting[pod.uid] = _Waiting(pod, shared if shared == offered else offered)
-        self._to_look_at.update(timed)
+    def look_again(self, nodes: Sequence[str], rulings: Sequence[Ruling]) -> None:
+        """Notes the nodes whose rulings on a rejected pod will change with time alone."""
+        self._to_look_at_later.update(name for name, each in zip(nodes, rulings, strict=True) if each.until < math.inf)
         self._changed.set()
 
-    def note_passed(self, uid: str) -> None:
-        self._waiting.pop(uid, None)
+    def retry_preemption(self, entry: Waiting, seconds: float) -> None:
+        """Wakes the pod once that time has passed, and one of its `lagging` nodes has caught up."""
+        self._to_retry[entry] = self._cluster.clock() + seconds
+        self._changed.set()
+
+    async def serve_those_above(self, priority: int) -> None:
+        """Lets the waiting pods of higher priority claim new room first."""
+        if (self._to_look_at or self._looking.locked()) and self._waiting.any_above(priority):
+            await self._look()
 
     async def run(self) -> None:
         while True:
             self._changed.clear()
-            requeue_after = await self.reconcile()
+            requeue_after = await self.reconcile(GATHER_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(requeue_after):
                     await self._changed.wait()
-            await asyncio.sleep(GATHER_SECONDS)
 
-    async def reconcile(self) -> float | None:
+    async def reconcile(self, gather_seconds: float = 0) -> float | None:
         """Returns the seconds until it should look again even if nothing changes."""
-        if self._cluster.synced:
-            await asyncio.gather(*map(self._wake, list(self._choose())))
-        return LOOK_AGAIN_SECONDS if self._waiting else None
+        if not self._cluster.synced:
+            return None
+        self._cluster.expire()
+        if (now := self._cluster.clock()) >= self._next_look:
+            self._to_look_at = dict.fromkeys(self._to_look_at_later) | self._to_look_at
+            self._to_look_at_later, self._next_look = set(), now + LOOK_AGAIN_SECONDS
+        await self._look()
+        self._find_retries()
+        await asyncio.sleep(gather_seconds)
+        due, self._to_wake = [each for uid, each in self._to_wake.items() if uid in self._waiting.by_uid], {}
+        await asyncio.gather(*(self._wake(each.pod) for each in due))
+        if self._to_look_at:
+            return 0
+        return LOOK_AGAIN_SECONDS if self._waiting or self._cluster.claims else None
 
-    def _choose(self) -> Iterator[_Waiting]:
-        """In the scheduler's own order. A pod that is bound changes its node, and so brings the next one's turn."""
-        now, nodes, self._to_look_at = self._cluster.clock(), list(self._to_look_at), set()
-        open_to: dict[tuple[str, str | None], list[str]] = {}
-        taken: set[str] = set()
-        self._cluster.expire_reservations()
-        for waiting in sorted(self._waiting.values(), key=lambda waiting: (-waiting.pod.priority, waiting.pod.created)):
-            pod = self._cluster.pods.items.get(waiting.pod.uid, waiting.pod)
-            if not (nodes and pod.shape):
+    async def _look(self) -> None:
+        async with self._looking:
+            pacer, deadline = Pacer(), time.monotonic() + ROUND_SECONDS
+            groups = list(self._waiting.groups()) if self._to_look_at else []
+            while self._to_look_at and time.monotonic() < deadline:
+                state = self._cluster.nodes.get(self._to_look_at.popitem()[0])
+                if state and state.node and groups:
+                    await self._offer(state, groups, pacer)
+                    await pacer.pause_if_due()
+
+    async def _offer(self, state: NodeState, groups: Sequence[Sequence[Waiting]], pacer: Pacer) -> None:
+        """Finds the first waiting pod that the node would take. Its claim changes the node, which brings the next."""
+        now = self._cluster.clock()
+        held_back = self._judge.held_back(state)
+        if held_back and held_back.until < math.inf:
+            self._to_look_at_later.add(state.name)
+        if held_back and held_back.rejection:
+            return
+        model, full_model = state.model(now), None
+        for group in [group for group in groups if not exceeds(group[0].pod.template.shape, model.ceiling)]:
+            await pacer.pause_if_due()
+            if (entry := next((each for each in group if self._may_use(each, state, now)), None)) is None:
                 continue
-            if (key := (pod.shape.key, pod.nominated and pod.uid)) not in open_to:
-                answers = list(zip(nodes, self._judge.answers(pod, pod.shape, nodes), strict=True))
-                open_to[key] = [name for name, answer in answers if answer.rejection is None]
-                self._to_look_at.update(open_to[key], (name for name, answer in answers if answer.is_timed))
-            if waiting.not_before > now:
+            pod = entry.pod
+            claims = [
+                claim for claim in state.claims.values() if claim.kind == "chosen" or claim.pod.priority >= pod.priority
+            ]
+            if self._judge.ruling(pod, state, claims).rejection:
                 continue
-            offered = waiting.nodes
-            if node := next(
-                (name for name in open_to[key] if name not in taken and (not offered or name in offered)), None
+            if state.name in entry.offered or fits_node_wide(
+                pod.template, full_model := full_model or state.full_model(now)
             ):
-                taken.add(node)
-                waiting.wakeups += 1
-                waiting.not_before = now + 2**waiting.wakeups
-                if waiting.wakeups >= MAX_WAKEUPS:
-                    del self._waiting[pod.uid]
-                yield waiting
+                self._give_turn(entry, state, now)
+                return
 
-    async def _wake(self, waiting: _Waiting) -> None:
-        pod = waiting.pod
-        path = f"/api/v1/namespaces/{quote(pod.namespace, safe='')}/pods/{quote(pod.name, safe='')}"
+    def _may_use(self, entry: Waiting, state: NodeState, now: float) -> bool:
+        """Whether the pod can be woken now, and nothing is known that keeps it from the node."""
+        pod, claim = entry.pod, self._cluster.claims.get(entry.pod.uid)
+        if pod.uid not in self._waiting.by_uid or (claim and claim.kind == "next" and claim.node != state.name):
+            return False
+        if state.name not in entry.offered:
+            picky = entry.picky or (entry.wakeups and not (pod.unbound and pod.unbound.rejected_here))
+            if picky or not (pod.unbound and state.node) or pod.unbound.selection.obstacle(state.node.node):
+                return False
+        if now < entry.not_before:
+            self._to_look_at_later.add(state.name)
+        return now >= entry.not_before
+
+    def _give_turn(self, entry: Waiting, state: NodeState, now: float) -> None:
+        pod = entry.pod
+        entry.woken_for, entry.wakeups = state.name, entry.wakeups + 1
+        entry.not_before = now + 2**entry.wakeups
+        if entry.wakeups > MAX_WAKEUPS:
+            self._waiting.remove(pod.uid)
+        else:
+            self._to_wake[pod.uid] = entry
+        if entry.wakeups == 1 and pod.uid not in self._cluster.claims:
+            self._cluster.claim(Claim(pod, state.name, "next", now + TURN_SECONDS))
+        self._to_look_at[state.name] = None
+        self._changed.set()
+
+    def _find_retries(self) -> None:
+        now = self._cluster.clock()
+        for entry, due in list(self._to_retry.items()):
+            states = (state for name in entry.lagging if (state := self._cluster.nodes.get(name)))
+            if entry.pod.uid not in self._waiting.by_uid or not entry.lagging:
+                del self._to_retry[entry]
+            elif now >= due and not all(map(self._judge.lags, states)):
+                entry.lagging, entry.retries = set(), entry.retries + 1
+                self._to_wake[entry.pod.uid] = entry
+
+    async def _wake(self, pod: WatchedPod) -> None:
         patch = {"metadata": {"annotations": {WAKE_ANNOTATION: format_timestamp(time.time())}}}
         try:
-            await self._api.request("PATCH", path, patch, MERGE_PATCH)
+            await self._api.request("PATCH", pod_path(pod.namespace, pod.name), patch, MERGE_PATCH)
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
-                self._waiting.pop(pod.uid, None)
+                self._waiting.remove(pod.uid)
+                self._cluster.drop_claim(pod.uid)
             else:
                 self._health.report("wake", error, fails_readiness=False)
         else:
             self._health.report("wake", None)
             self._metrics.wakeups.inc()
-            logger.debug("woke a pod", extra={"pod": f"{pod.namespace}/{pod.name}"})
+            logger.debug("woke a pod", extra={"pod": pod.key})
 
     def _on_node(self, state: NodeState) -> None:
         if self._waiting or not self._cluster.synced:
-            self._to_look_at.add(state.name)
+            self._to_look_at.pop(state.name, None)
+            self._to_look_at[state.name] = None
             self._changed.set()
-
-    def _on_pod(self, old: WatchedPod | None, new: WatchedPod | None) -> None:
-        if (pod := new or old) and (new is None or new.node or new.terminating):
-            self._waiting.pop(pod.uid, None)
-        elif new and new.rejected_here and not self._cluster.pods.synced:  # It was rejected before we started.
-            self._waiting[new.uid] = _Waiting(new, None)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from fractions import Fraction
 from http import HTTPStatus
 from typing import TypeVar
-from urllib.parse import quote
 
 from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
 from nrt_operator.core.cluster.budgets import DisruptionBudget, parse_budget
@@ -17,13 +16,14 @@ from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
 from nrt_operator.core.cluster.requests import CountedPod, Version, count_pod
 from nrt_operator.core.cluster.schedulers import SCHEDULER_SELECTOR, OurScheduler, by_name, parse_scheduler
 from nrt_operator.core.cluster.selection import Selection, parse_selection
-from nrt_operator.core.cluster.survey import Survey
+from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.reports.allocations import Usage, add_up_usage
 from nrt_operator.core.topology.reading import Topology, parse_topology
 from nrt_operator.core.values import errors, names
 from nrt_operator.core.values.errors import ApiError, ParseError
 from nrt_operator.kube.blocking_client import BlockingClient, Query
 from nrt_operator.kube.client import Body
+from nrt_operator.kube.paths import pods_path, segment
 
 T = TypeVar("T")
 
@@ -36,17 +36,6 @@ _PRECONDITIONS = ("uid", "resourceVersion")
 _FEW_NODES = 3  # Each list of pods costs the server about as much, however few it selects.
 # A CRD with a looser schema than ours lets any shape through.
 _MALFORMED = (ParseError, LookupError, TypeError, ValueError, AttributeError)
-
-
-def segment(name: str) -> str:
-    """Quotes a name as one part of a path. An empty one would ask for the whole list, and `..` for what is above it."""
-    if name in ("", ".", "..") or "/" in name or "%" in name or not name.isprintable():
-        raise ParseError(f"{errors.quote(name)} is not the name of an object")
-    return quote(name, safe="")
-
-
-def pods_path(namespace: str) -> str:
-    return f"/api/v1/namespaces/{segment(namespace)}/pods"
 
 
 def not_found(kind: str, name: str, namespace: str) -> ApiError:

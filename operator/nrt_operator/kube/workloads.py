@@ -8,7 +8,8 @@ from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.cluster.selection import parse_label_selector
 from nrt_operator.core.values.errors import ApiError, ParseError, quote
 from nrt_operator.kube.client import Body
-from nrt_operator.kube.inventory import UNFINISHED, Inventory, not_found, pods_path, segment
+from nrt_operator.kube.inventory import UNFINISHED, Inventory, not_found
+from nrt_operator.kube.paths import pods_path, segment
 
 
 class _Kind(NamedTuple):

@@ -1,18 +1,18 @@
-"""One node as the extender knows it: its object, its pods, and those that the object doesn't cover yet."""
+"""One node as it is watched: its object, its pods, and the pods that are on their way to it or have a claim on it."""
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.planning.arrivals import pinned_total
-from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES, fingerprint, hashed_pods
+from nrt_operator.core.cluster.requests import Amounts
+from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.planning.restarts import has_init_memory
+from nrt_operator.core.planning.trust import Distrust, covered_by_fingerprint, find_distrust, find_lag
 from nrt_operator.core.topology.reading import Topology
-from nrt_operator.core.values import names
 from nrt_operator.live.pods import WatchedPod
 
 STALE_SECONDS = 5.0  # An agent that works shows a pod's start or end well within this.
@@ -22,7 +22,7 @@ class WatchedNode(NamedTuple):
     """A Node."""
 
     node: ClusterNode  # Without its pods
-    ready_since: float  # On the extender's clock. Infinite while it isn't ready.
+    ready_since: float  # On the cluster state's clock
 
 
 class WatchedTopology(NamedTuple):
@@ -30,14 +30,31 @@ class WatchedTopology(NamedTuple):
 
     node: str
     topology: Topology | None  # None if it can't be read.
-    covered: frozenset[str] | None = None  # None if its writer doesn't say.
 
 
 class Reservation(NamedTuple):
-    """A place on the node for a pod that the pod watch doesn't show there."""
+    """A place on the node for a pod that may be bound to it, though the pod watch doesn't show that."""
 
     pod: WatchedPod
     until: float = math.inf
+
+
+class Claim(NamedTuple):
+    """Room that is kept on a node for a pod that isn't bound yet."""
+
+    pod: WatchedPod
+    node: str
+    # `chosen`: the scheduler has picked the node, and waits for volumes. `nominated`: pods are preempted for it there.
+    # `next`: it waited, and is the most important pod that fits room that has come free.
+    kind: Literal["chosen", "nominated", "next"]
+    until: float
+    victims: frozenset[str] = frozenset()  # The UIDs of pods that are about to be deleted for it
+
+    def outranks(self, priority: int) -> bool:
+        """Whether a pod of that priority must leave the room alone."""
+        if self.kind == "next":
+            return self.pod.priority > priority
+        return self.kind == "chosen" or self.pod.priority >= priority
 
 
 @dataclass(eq=False)
@@ -50,18 +67,24 @@ class NodeState:
     object_deleted: float = -math.inf  # When
     pods: dict[str, WatchedPod] = field(default_factory=dict)  # Those that are bound to it, by UID
     agents: dict[str, WatchedPod] = field(default_factory=dict)
-    nominees: dict[str, WatchedPod] = field(default_factory=dict)
+    claims: dict[str, Claim] = field(default_factory=dict)
     reservations: dict[str, Reservation] = field(default_factory=dict)
     queued: dict[str, WatchedPod] = field(default_factory=dict)  # Their binds wait for the arrivals.
+    revision: int = 0  # Counts the changes.
+    changed_at: float = -math.inf
 
     # Derived by `refresh`
     arrivals: list[WatchedPod] = field(default_factory=list)  # Pods that may hold more than the figures show
+    terminating: list[WatchedPod] = field(default_factory=list)
+    lowest_priority: float = math.inf
     departed_since: float | None = None  # Set while the figures still cover a pod that has ended.
     stale_from: float = math.inf  # When the object will have been behind for too long
 
     _dirty: bool = True
     _unmatched_since: dict[str, float] = field(default_factory=dict)  # By token
     _fingerprinted: frozenset[str] = frozenset()  # Tokens of the pods that a fingerprint has shown to be covered
+    _model: NodeModel | None = None
+    _ceilings: dict[int, Amounts] = field(default_factory=dict)  # By priority
     _waiters: list[asyncio.Future[None]] = field(default_factory=list)
 
     @property
@@ -70,24 +93,51 @@ class NodeState:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.node or self.object or self.pods or self.agents or self.nominees or self.queued)
+        return not (self.node or self.object or self.pods or self.agents or self.claims or self.queued)
 
     @property
-    def tells_coverage(self) -> bool:
-        """Whether there is any way to know which pods the figures include."""
-        return bool(self.object and (self.object.covered is not None or self._published_fingerprint()))
+    def live_pods(self) -> list[WatchedPod]:
+        return [pod for pod in self.pods.values() if not pod.finished]
 
     def is_catching_up(self, now: float) -> bool:
         """Whether the figures are about to show a pod's start or end."""
         return now < self.stale_from < math.inf
 
-    def cluster_node(self) -> ClusterNode | None:
-        """With the pods that hold something in a zone."""
-        pods = [replace(pod.shape.counted, pod=pod.pod) for pod in self.pods.values() if pod.shape and not pod.finished]
-        return replace(self.node.node, pods=pods) if self.node else None
+    def is_unsettled(self, now: float) -> bool:
+        return bool(self.queued) or self.is_catching_up(now)
 
-    def changed(self) -> None:
-        self._dirty = True
+    def distrust(self, now: float) -> Distrust | None:
+        self.refresh(now)
+        if self.object and not self.object.topology:
+            return Distrust.UNREADABLE
+        topology, agents = self.topology, [pod.agent for pod in self.agents.values() if pod.agent]
+        # With no way to tell what the figures cover, they will never be seen to catch up.
+        behind = self.stale_from <= now or bool(self.arrivals and topology and not topology.tells_coverage)
+        return find_distrust(topology, agents, behind=behind)
+
+    def model(self, now: float) -> NodeModel:
+        """Models the node as its figures show it, with only the pods that the kubelet's admission can depend on."""
+        if self._dirty or self._model is None or (self.stale_from <= now and not self._model.distrust):
+            self.refresh(now)
+            inits = (pod for pod in self.live_pods if pod.pinned and has_init_memory(pod.template.pod))
+            self._model = self._build({pod.uid: pod for pod in (*inits, *self.terminating)}.values(), now)
+        return self._model
+
+    def full_model(self, now: float) -> NodeModel:
+        """Models the node as its figures show it, with every pod. That takes time and memory, so it isn't kept."""
+        self.refresh(now)
+        return self._build(self.live_pods, now)
+
+    def ceiling_for(self, priority: int, now: float) -> Amounts:
+        """Gives the model's `ceiling` for a pod that may preempt all those below that priority."""
+        self.refresh(now)
+        if priority not in self._ceilings:
+            lower = [pod.key for pod in self.live_pods if pod.priority < priority]
+            self._ceilings[priority] = self.full_model(now).without(lower).ceiling
+        return self._ceilings[priority]
+
+    def changed(self, now: float) -> None:
+        self._dirty, self.revision, self.changed_at = True, self.revision + 1, now
         while self._waiters:
             if not (waiter := self._waiters.pop()).done():
                 waiter.set_result(None)
@@ -102,50 +152,35 @@ class NodeState:
         """Sets the object beside the pods. It is current when it covers exactly those that hold something."""
         if not self._dirty:
             return
-        self._dirty = False
-        covered = (self.object and self.object.covered) or frozenset()
-        live = [pod for pod in self.pods.values() if pod.shape and not pod.finished]
-        bound = self._uncovered([pod for pod in live if pod.token not in covered])
-        reserved = [pod for pod, _ in self.reservations.values() if pod.token not in covered and self._holds(pod)]
-        known = {pod.token for pod in live} | {pod.token for pod, _ in self.reservations.values()}
-        self.arrivals, departed = bound + reserved, covered - known
-        unmatched = departed | {pod.token for pod in self.arrivals}
+        self._dirty, self._model, self._ceilings = False, None, {}
+        live = self.live_pods
+        self.terminating = [pod for pod in live if pod.terminating]
+        self.lowest_priority = min((pod.priority for pod in live), default=math.inf)
+        pinned = {pod.token: pod for pod in (*(each.pod for each in self.reservations.values()), *live) if pod.pinned}
+        arrivals, departed = [], frozenset[str]()
+        if topology := self.topology:
+            lag = find_lag(topology, {token: pod.template.pod for token, pod in pinned.items()})
+            arrivals, departed = (
+                self._not_fingerprinted([pinned[token] for token in lag.arrivals], topology),
+                frozenset(lag.departed),
+            )
+        self.arrivals = arrivals
+        unmatched = departed | {pod.token for pod in arrivals}
         self._unmatched_since = {token: self._unmatched_since.get(token, now) for token in unmatched}
         self.departed_since = max((self._unmatched_since[token] for token in departed), default=None)
         self.stale_from = min(self._unmatched_since.values(), default=math.inf) + STALE_SECONDS
 
-    def _holds(self, pod: WatchedPod) -> bool:
-        return bool(pod.shape and self.topology and pinned_total(pod.shape.counted.pod, self.topology))
+    def _build(self, pods: Iterable[WatchedPod], now: float) -> NodeModel:
+        distrust, arriving = self.distrust(now), {pod.uid for pod in self.arrivals}
+        node = self.node.node if self.node else ClusterNode(self.name, {})
+        shown = [pod.counted() for pod in pods if pod.uid not in arriving]
+        return NodeModel.of(replace(node, pods=shown) if shown else node, self.topology, distrust)
 
-    def _uncovered(self, unlisted: list[WatchedPod]) -> list[WatchedPod]:
-        """Of those that `coveredPods` lacks. A static pod is never on its way: it runs before its mirror is made."""
-        pods = [pod for pod in unlisted if not pod.static and self._holds(pod)]
-        if not self.tells_coverage:
-            return [pod for pod in pods if not pod.admitted]
-        if self.object and self.object.covered is not None:  # Only this very object counts, should etcd go back.
+    def _not_fingerprinted(self, pods: list[WatchedPod], topology: Topology) -> list[WatchedPod]:
+        """Leaves out the pods that a fingerprint has shown to be covered, though the next pod may have changed it."""
+        if topology.covered is not None:  # Only this very object counts, should etcd go back.
             self._fingerprinted = frozenset()
         if any(pod.admitted and pod.token not in self._fingerprinted for pod in pods):
-            self._fingerprinted = self._fingerprinted.union(self._tokens_in_fingerprint())
+            self._fingerprinted |= covered_by_fingerprint(topology, [pod.counted().pod for pod in self.pods.values()])
         self._fingerprinted &= {pod.token for pod in pods}
         return [pod for pod in pods if pod.token not in self._fingerprinted]
-
-    def _published_fingerprint(self) -> str | None:
-        if (topology := self.topology) is None:
-            return None
-        return topology.attributes.get(names.FINGERPRINT) or topology.annotations.get(
-            names.LEGACY_FINGERPRINT_ANNOTATION
-        )
-
-    def _tokens_in_fingerprint(self) -> Iterator[str]:
-        """The figures cover every pod in the fingerprint, which is all that older agents and other updaters give."""
-        if (topology := self.topology) is None or not (published := self._published_fingerprint()):
-            return
-        method = topology.attributes.get(names.FINGERPRINT_METHOD, "all")
-        pods = [pod.pod for pod in self.pods.values()]
-        choices = [
-            hashed_pods(pods, mode, method, rule, topology.resources)
-            for mode, rule in product(INFORMER_MODES, EXCLUSIVE_RULES[: 1 if method == "all" else None])
-        ]
-        for hashed in (*choices, [pod for pod in pods if not pod.finished]):  # The last is the kubelet's own list.
-            if fingerprint(pod.key for pod in hashed) == published:
-                yield from (watched.token for pod in hashed if (watched := self.pods[pod.uid]).admitted)

@@ -1,28 +1,37 @@
-"""What the extender keeps of a pod. It sees every pod of the cluster, so that is little, and shared where it can be."""
+"""What is kept of a pod. Every pod of the cluster is watched, so that is little, and shared where it can be."""
 
+import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from nrt_operator.core.accounting.pods import Pod, parse_pod
-from nrt_operator.core.cluster.agents import AgentPod, parse_agent_pod
-from nrt_operator.core.cluster.requests import CountedPod, count_pod, exclusive_requests
+import orjson
+
+from nrt_operator.core.accounting.pods import MIRROR_POD, STATIC_POD_UID
+from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
+from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER, NOT_STARTED, CountedPod, count_pod, start_of
+from nrt_operator.core.cluster.selection import Selection, parse_selection
+from nrt_operator.core.cluster.ties import NO_TIES, Ties, parse_ties
 from nrt_operator.core.topology.coverage import pod_token
-from nrt_operator.core.values.names import AGENT_POD_SELECTOR
+from nrt_operator.core.values import shape
+from nrt_operator.core.values.names import PREEMPTED_REASON, REASON_PREFIX
 
-REASON_PREFIX = "NUMA: "
+_Body = Mapping[str, Any]
+_PREEMPTOR = re.compile(r"\(pod ([\w-]+)\)$")  # Ends the message of a condition that the extender set.
 
-_AGENT_LABELS = frozenset(tuple(label.split("=")) for label in AGENT_POD_SELECTOR.split(","))
 
+class Unbound(NamedTuple):
+    """What matters of a pod only until it has a node."""
 
-@dataclass(frozen=True, eq=False)
-class Shape:
-    """All that decides where a pod fits. Pods of one shape share this object, and the answers for it."""
-
-    key: str  # The same for an equal shape, even after this object has gone
-    counted: CountedPod  # Of a pod with no name
+    scheduler: str
+    created: str
+    selection: Selection
+    volume_claims: tuple[str, ...]
+    may_preempt: bool
+    nominated: str | None  # The node where pods were preempted for it
+    unschedulable: bool
+    rejected_here: bool  # Its scheduler's last complaint has one of the extender's reasons.
 
 
 class WatchedPod(NamedTuple):
@@ -33,15 +42,28 @@ class WatchedPod(NamedTuple):
     name: str
     node: str | None
     phase: str
-    shape: Shape | None  # None if no kubelet's managers have a say in its admission.
-    token: str = ""  # Stands for it in an object's `coveredPods`.
-    created: str = ""
-    admitted: bool = False
-    static: bool = False
+    template: CountedPod  # With no name. Pods that request the same share it.
+    kubelet_uid: str = ""
+    token: str = ""  # Stands for it in an object. Empty unless it is pinned.
+    started: int = NOT_STARTED
     terminating: bool = False
-    nominated: str | None = None  # The node where the scheduler has preempted pods for it
-    rejected_here: bool = False  # It is Unschedulable for one of our reasons.
+    preempted_for: str | None = None  # The UID of the pod that the extender preempted it for
+    labels_text: str = "{}"  # As JSON, which is small, and shared between replicas
+    ties: Ties = NO_TIES
+    unbound: Unbound | None = None
     agent: AgentPod | None = None  # Set if it runs our agent.
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def pinned(self) -> bool:
+        return bool(self.token)
+
+    @property
+    def admitted(self) -> bool:
+        return self.started != NOT_STARTED
 
     @property
     def finished(self) -> bool:
@@ -49,60 +71,116 @@ class WatchedPod(NamedTuple):
 
     @property
     def priority(self) -> int:
-        return self.shape.counted.priority if self.shape else 0
+        return self.template.priority
 
     @property
-    def pod(self) -> Pod:
-        blank = self.shape.counted.pod if self.shape else Pod("", "", "", ())
-        return replace(blank, namespace=self.namespace, name=self.name, uid=self.uid, phase=self.phase)
+    def labels(self) -> Mapping[str, str]:
+        labels: Mapping[str, str] = orjson.loads(self.labels_text)
+        return labels
+
+    @property
+    def nominated(self) -> str | None:
+        return self.unbound.nominated if self.unbound else None
+
+    def counted(self) -> CountedPod:
+        """Gives the pod as the node model takes it."""
+        named = self.template.named(
+            self.namespace, self.name, uid=self.kubelet_uid, phase=self.phase, admitted=self.admitted
+        )
+        return named.changed(started=self.started) if self.admitted else named
+
+
+UNREADABLE = count_pod({"metadata": {"name": ""}, "spec": {"containers": []}})
 
 
 class PodReader:
-    """A parser of pods that gives equal shapes one object."""
+    """A parser of pods that works out each distinct set of requests once."""
 
     def __init__(self) -> None:
-        self._shapes: WeakValueDictionary[str, Shape] = WeakValueDictionary()
+        self._templates: WeakValueDictionary[bytes, CountedPod] = WeakValueDictionary()
 
-    def __call__(self, body: Mapping[str, Any]) -> WatchedPod:
-        metadata, status, pod = body["metadata"], body.get("status") or {}, parse_pod(body)
-        node = body["spec"].get("nodeName")
-        is_agent = not pod.finished and (metadata.get("labels") or {}).items() >= _AGENT_LABELS
-        watched = WatchedPod(
-            metadata["uid"],
-            sys.intern(pod.namespace),
-            pod.name,
-            node and sys.intern(node),
-            sys.intern(pod.phase),
-            shape=None,
-            agent=parse_agent_pod(body) if is_agent else None,
-        )
-        if not _is_pinned(pod):
-            return watched
-        complaints = (condition.get("message", "") for condition in status.get("conditions") or ())
-        return watched._replace(
-            shape=self._shape(pod, body),
-            token=pod_token(pod.uid),
-            created=metadata.get("creationTimestamp") or "",
-            admitted=pod.admitted,
-            static=pod.static,
+    def __call__(self, body: _Body) -> WatchedPod:
+        metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
+        annotations, labels = metadata.get("annotations") or {}, shape.mapping(metadata.get("labels"))
+        conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+        uid, phase, node = shape.text(metadata["uid"]), status.get("phase", "Pending"), spec.get("nodeName")
+        kubelet_uid = annotations.get(STATIC_POD_UID, uid) if MIRROR_POD in annotations else uid
+        template = self._template(body, resizing=bool(status.get("resize")) or "PodResizePending" in conditions)
+        return WatchedPod(
+            uid=uid,
+            namespace=sys.intern(shape.text(metadata.get("namespace", "default"))),
+            name=shape.text(metadata["name"]),
+            node=sys.intern(node) if node else None,
+            phase=sys.intern(phase),
+            template=template,
+            kubelet_uid=kubelet_uid,
+            token=pod_token(kubelet_uid) if template.shape.pinned else "",
+            started=start_of(status),
             terminating=bool(metadata.get("deletionTimestamp")),
-            nominated=None if node else status.get("nominatedNodeName"),
-            rejected_here=not node and any(REASON_PREFIX in complaint for complaint in complaints),
+            preempted_for=_preemptor(conditions.get("DisruptionTarget")),
+            labels_text=sys.intern(orjson.dumps(labels).decode()),
+            ties=parse_ties(spec),
+            unbound=None if node else _unbound(body, conditions.get("PodScheduled") or {}, template),
+            agent=parse_agent_pod(body) if is_agent(labels) and phase not in ("Succeeded", "Failed") else None,
         )
 
-    def _shape(self, pod: Pod, body: Mapping[str, Any]) -> Shape:
-        spec = body["spec"]
-        key = repr((pod.containers, pod.guaranteed, spec.get("resources"), spec.get("overhead"), spec.get("priority")))
-        if (shape := self._shapes.get(key)) is None:
-            bare = {
-                "metadata": {"name": ""},
-                "spec": spec,
-                "status": {"qosClass": body.get("status", {}).get("qosClass")},
-            }
-            shape = self._shapes[key] = Shape(sys.intern(key), replace(count_pod(bare), node=None))
-        return shape
+    def _template(self, body: _Body, *, resizing: bool) -> CountedPod:
+        metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
+        is_daemon = any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences") or ())
+        # During a resize the status has a say in what the pod holds.
+        reported = ("resize", "conditions", "initContainerStatuses", "containerStatuses", "resources") * resizing
+        bare = {
+            "metadata": {
+                "name": "",
+                "annotations": {MIRROR_POD: ""} if MIRROR_POD in (metadata.get("annotations") or ()) else None,
+                "ownerReferences": [{"kind": "DaemonSet"}] if is_daemon else None,
+            },
+            "spec": {
+                "initContainers": list(map(_bare_container, spec.get("initContainers") or ())),
+                "containers": list(map(_bare_container, spec["containers"])),
+                "resources": spec.get("resources"),
+                "overhead": spec.get("overhead"),
+                "priority": spec.get("priority"),
+            },
+            "status": {
+                name: status.get(name) for name in ("qosClass", "nodeAllocatableResourceClaimStatuses", *reported)
+            },
+        }
+        if (template := self._templates.get(key := orjson.dumps(bare))) is None:
+            shape.integer(spec.get("priority") or 0, lowest=-(2**31))
+            template = self._templates[key] = count_pod(bare)
+        return template
 
 
-def _is_pinned(pod: Pod) -> bool:
-    by_containers = any(exclusive_requests(pod, container) for container in pod.containers)
-    return by_containers or (pod.guaranteed and pod.pod_level_resources)
+def _bare_container(body: _Body) -> _Body:
+    return {
+        "name": shape.text(body["name"]),
+        "resources": body.get("resources"),
+        "restartPolicy": body.get("restartPolicy"),
+    }
+
+
+def _unbound(body: _Body, scheduled: _Body, template: CountedPod) -> Unbound:
+    metadata, spec = body["metadata"], body["spec"]
+    return Unbound(
+        scheduler=sys.intern(spec.get("schedulerName") or DEFAULT_SCHEDULER),
+        created=shape.text(metadata.get("creationTimestamp") or ""),
+        selection=parse_selection(spec) if template.shape.pinned else Selection(),
+        volume_claims=tuple(filter(None, (_claim_name(metadata["name"], each) for each in spec.get("volumes") or ()))),
+        may_preempt=spec.get("preemptionPolicy") != "Never",
+        nominated=shape.text((body.get("status") or {}).get("nominatedNodeName") or "") or None,
+        unschedulable=scheduled.get("reason") == "Unschedulable",
+        rejected_here=REASON_PREFIX in scheduled.get("message", ""),
+    )
+
+
+def _claim_name(pod: str, volume: _Body) -> str | None:
+    if "ephemeral" in volume:
+        return f"{pod}-{volume['name']}"
+    return shape.text(volume["persistentVolumeClaim"]["claimName"]) if "persistentVolumeClaim" in volume else None
+
+
+def _preemptor(condition: _Body | None) -> str | None:
+    if condition and condition["status"] == "True" and condition.get("reason") == PREEMPTED_REASON:
+        return match[1] if (match := _PREEMPTOR.search(condition.get("message", ""))) else None
+    return None

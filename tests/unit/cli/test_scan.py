@@ -38,7 +38,7 @@ def test_a_capture_of_format_1_gives_the_object_that_it_always_gave():
     first = json.loads((DATA / "capture-format-1.object.json").read_text())
     added = {pair["name"]: pair["value"] for pair in replayed["attributes"] if pair not in first["attributes"]}
     assert replayed | {"attributes": [pair for pair in replayed["attributes"] if pair["name"] not in added]} == first
-    assert added.keys() == {"policyOptions", "coveredPods", "devices/example.com/gpu"}
+    assert added.keys() == {"policyOptions", "coveredPods", "podPortions", "devices/example.com/gpu"}
     assert (added["policyOptions"], added["devices/example.com/gpu"]) == ("unknown", "0=2/2/2;1=2/2/1")
 
 

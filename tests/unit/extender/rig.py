@@ -14,6 +14,7 @@ class Rig:
     def __init__(self, clock, **settings):
         self.cluster, self.health = ClusterState(clock, clock), Health(clock)
         self.metrics, self.sent, self.failure = Metrics(self.health.registry), [], None
+        self.objects = {}  # What a GET finds, by the end of its path
         self.verbs, self.waker = assemble(self, self.cluster, ExtenderSettings(**settings), self.health, self.metrics)
 
     def sync(self, *bodies):
@@ -23,6 +24,7 @@ class Rig:
         for cache in self.cluster.caches:
             items = [*nodes.values()] if cache.plural == "nodes" else [b for b in bodies if self._cache(b) is cache]
             cache.read_page(json.dumps({"items": items}).encode(), first=True)
+        self.cluster.set_agent_pools([])
         return self
 
     def see(self, body, kind="MODIFIED"):
@@ -31,17 +33,20 @@ class Rig:
     async def filter(self, body, *nodes):
         """Each node's rejection, or None."""
         reply = await self.verbs.filter({"Pod": body, "NodeNames": list(nodes)})
-        return dict.fromkeys(reply["NodeNames"]) | reply["FailedAndUnresolvableNodes"]
+        return dict.fromkeys(reply["NodeNames"]) | reply["FailedNodes"] | reply["FailedAndUnresolvableNodes"]
 
     async def bind(self, body, node):
         self.see(body)
         name = body["metadata"]["name"]
         await self.verbs.bind({"PodName": name, "PodNamespace": "ns", "PodUID": name, "Node": node})
 
-    async def request(self, method, path, body, kind=None):
+    async def request(self, method, path, body=None, kind=None):
+        if method == "GET":
+            return self.objects.get(path.partition("?")[0].rpartition("/")[2], {})
         if self.failure:
             raise self.failure
-        self.sent.append((method, path.split("/")[6]))
+        self.sent.append((method, path.partition("/ns/")[2].removeprefix("pods/").removesuffix("/binding")))
+        return {}
 
     def _cache(self, body):
         return self.cluster.caches[2 if "zones" in body else 0 if "spec" in body else 1]

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.topology.fingerprint import fingerprint
 from nrt_operator.core.values import names
 from nrt_operator.extender import judge
@@ -55,7 +56,7 @@ def test_an_object_that_stays_behind_its_pods_holds_the_node_back(clock, covers,
     rig = Rig(clock).sync(topology("a", (16, 16), covers), *pods)
     assert verdict(rig, pod("new", 2)) is None
     clock.now += STALE_SECONDS
-    assert verdict(rig, pod("new", 2)) == judge.STALE.rejection
+    assert verdict(rig, pod("new", 2)) == f"NUMA: {Distrust.BEHIND}"
     rig.see(topology("a", (14, 16), [body["metadata"]["uid"] for body in pods]))
     assert verdict(rig, pod("new", 2)) is None
 
@@ -79,7 +80,7 @@ def test_a_node_without_an_object_is_held_back_for_a_time_or_while_it_has_an_age
     rig.see(agent(ready=False))
     assert verdict(rig, pod("new", 2)) == judge.NO_OBJECT_YET.rejection
     rig.see(topology("a", (16, 16)))
-    assert verdict(rig, pod("new", 2)) == judge.AGENT_DOWN.rejection
+    assert verdict(rig, pod("new", 2)) == f"NUMA: {Distrust.AGENT_DOWN}"
     rig.see(agent(ready=True))
     assert verdict(rig, pod("new", 2)) is None
 
@@ -100,7 +101,7 @@ def test_a_zone_is_kept_for_the_pod_that_preempted_for_it(clock):
     nominee = pod("urgent", 14, priority=5)
     nominee["status"]["nominatedNodeName"] = "a"
     rig = Rig(clock).sync(topology("a", (15, 2)), nominee)
-    assert verdict(rig, pod("humble", 14)) == judge.NO_ALIGNED_ROOM.rejection
+    assert verdict(rig, pod("humble", 14)) == judge.CLAIMED.rejection
     assert verdict(rig, nominee) is None
     assert verdict(rig, pod("more-urgent", 14, priority=9)) is None
 

@@ -1,29 +1,229 @@
-"""Preemption on a node whose figures don't cover its newest pod yet."""
+"""Who is preempted, by the scheduler through the verb and by the extender itself."""
 
 import asyncio
 
 import pytest
 
-from unit.bodies import pod, topology
+from nrt_operator.core.values import names
+from nrt_operator.extender import planner
+from nrt_operator.extender.judge import CLAIMED
+from nrt_operator.live.cluster_state import NOMINATION_SECONDS
+from nrt_operator.live.node_state import STALE_SECONDS
+from unit.bodies import occupied, pod, topology
 
 from .rig import Rig
 
-VICTIMS = {"a": {"Pods": [{"UID": "burstable"}], "NumPDBViolations": 0}}
+URGENT = pod("urgent", 14, priority=100)
+UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "1 NUMA: no"}
+TERMINATING = {"deletionTimestamp": "2030-01-01T01:00:00Z"}
+HOST_PORT = [{"containerPort": 80, "hostPort": 80}]
+
+
+def p(name, priority, cpus=7, **spec):
+    body = pod(name, cpus, priority=priority, labels={"app": name})
+    return body | {"spec": body["spec"] | spec}
+
+
+def full(name="a"):
+    """Default preemption takes the two lowest, which frees no zone."""
+    return occupied(name, [p("low-0", 1), p("middle-0", 2)], [p("low-1", 1), p("high-1", 100)])
+
+
+def fragmented(name="a", first=None, second=None, **attributes):
+    return occupied(name, [first or p("older", 1, 9)], [second or p("younger", 1, 9)], **attributes)
+
+
+def budget(app, allowed=0):
+    spec = {"selector": {"matchLabels": {"app": app}}}
+    return {"metadata": {"namespace": "ns", "name": app}, "spec": spec, "status": {"disruptionsAllowed": allowed}}
+
+
+def marked(body, preemptor="urgent", **metadata):
+    condition = {"type": "DisruptionTarget", "status": "True", "reason": names.PREEMPTED_REASON}
+    status = body["status"] | {"conditions": [condition | {"message": f"preempting (pod {preemptor})"}]}
+    return body | {"metadata": body["metadata"] | metadata, "status": status}
+
+
+async def verb(rig, body, **victims):
+    """The victims and the count of violations, by node."""
+    offers = {node: {"Pods": [{"UID": uid} for uid in uids]} for node, uids in victims.items()}
+    reply = (await rig.verbs.preempt({"Pod": body, "NodeNameToMetaVictims": offers}))["NodeNameToMetaVictims"]
+    return {node: ([each["UID"] for each in entry["Pods"]], entry["NumPDBViolations"]) for node, entry in reply.items()}
+
+
+def review(rig, body, **victims):
+    rig.see(body)
+    return asyncio.run(verb(rig, body, **victims))
+
+
+def attempt(rig, body, *nodes, marks=True):
+    """One failed attempt by the scheduler. Returns the pods that the extender then deletes."""
+
+    async def main():
+        rig.see(body)
+        assert all((await rig.filter(body, *nodes)).values())
+        if marks:
+            rig.see(body | {"status": body["status"] | {"conditions": [UNSCHEDULABLE]}})
+        await rig.verbs.preemptor.reconcile()
+
+    rig.sent = []
+    asyncio.run(main())
+    return sorted(name for method, name in rig.sent if method == "DELETE")
+
+
+def test_the_verb_returns_just_the_victims_that_free_a_zone_and_the_most_important_first(clock):
+    assert review(Rig(clock).sync(*full()), URGENT, a=["low-0", "low-1"]) == {"a": (["middle-0", "low-0"], 0)}
+
+
+@pytest.mark.parametrize("tie", ["port", "its anti-affinity", "the victim's anti-affinity"])
+def test_a_victim_that_may_have_been_chosen_for_another_reason_is_kept(clock, tie):
+    def shunning(app):
+        term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": "kubernetes.io/hostname"}
+        return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+    urgent, rival = p("urgent", 100, 14), p("low-1", 1)
+    if tie == "port":
+        urgent["spec"]["containers"][0]["ports"] = rival["spec"]["containers"][0]["ports"] = HOST_PORT
+    elif tie == "its anti-affinity":
+        urgent["spec"]["affinity"] = shunning("low-1")
+    else:
+        rival["spec"]["affinity"] = shunning("urgent")
+    rig = Rig(clock).sync(*occupied("a", [p("low-0", 1), p("middle-0", 2)], [rival, p("high-1", 100)]))
+    assert review(rig, urgent, a=["low-0", "low-1"]) == {"a": (["middle-0", "low-0", "low-1"], 0)}
+
+
+def test_a_victim_that_no_request_accounts_for_is_kept_unless_the_node_has_just_changed(clock):
+    rig = Rig(clock).sync(*occupied("a", [p("odd", 1, 2)], []))
+    assert review(rig, URGENT, a=["odd"]) == {}
+    clock.now += planner.RECENT_SECONDS + 1
+    assert review(rig, URGENT, a=["odd"]) == {"a": (["odd"], 0)}
 
 
 @pytest.mark.parametrize(
-    ("free_then", "kept"),
-    [((8, 9), {}), ((1, 16), VICTIMS), (None, {})],
-    ids=["it took the roomy zone", "it took the other", "the figures never come"],
+    ("guarded", "expected"),
+    [(["middle-1"], (["middle-0", "low-0"], 0)), (["middle-0", "low-0", "middle-1"], (["middle-1", "low-1"], 1))],
 )
-def test_the_victims_are_judged_by_figures_that_cover_it(clock, free_then, kept):
+def test_budgets_are_kept_where_they_can_be_and_counted_where_not(clock, guarded, expected):
+    rig = Rig(clock).sync(*occupied("a", [p("low-0", 1), p("middle-0", 2)], [p("low-1", 1), p("middle-1", 2)]))
+    rig.objects["poddisruptionbudgets"] = {"items": list(map(budget, guarded))}
+    assert review(rig, URGENT, a=["low-0", "low-1"]) == {"a": expected}
+
+
+def test_the_node_whose_most_important_victim_matters_least_is_taken(clock):
+    rig = Rig(clock).sync(
+        *occupied("a", [p("low-0", 1), p("dear", 90)], [p("low-1", 1), p("high-1", 100)]),
+        *occupied("b", [p("cheap", 10, 14)], [p("high-b", 100, 14)]),
+    )
+    assert review(rig, URGENT, a=["low-0", "low-1"], b=["cheap"]) == {"b": (["cheap"], 0)}
+
+
+def test_a_second_preemptor_does_not_count_on_the_first_ones_zone(clock):
+    rig = Rig(clock).sync(*occupied("a", [p("a", 1), p("b", 2)], [p("c", 1), p("d", 3)]))
+    assert review(rig, URGENT, a=["a", "c"]) == {"a": (["b", "a"], 0)}
+    assert review(rig, p("second", 100, 14), a=["a", "b", "c", "d"]) == {"a": (["d", "c"], 0)}
+
+
+@pytest.mark.parametrize(
+    ("zones", "victims"),
+    [("beside the other", {"a": (["low"], 0)}), ("beside the victim", {}), ("never", {})],
+)
+def test_victims_are_judged_by_figures_that_cover_a_pod_just_bound(clock, monkeypatch, zones, victims):
     async def main():
-        newest = pod("newest", 7, node="a")
-        rig = Rig(clock).sync(topology("a", (8, 16)), newest)
-        reply = asyncio.create_task(rig.verbs.preempt({"Pod": pod("wide", 14), "NodeNameToMetaVictims": VICTIMS}))
+        low, high, newest = p("low", 1, 14), p("high", 100, 8), p("newest", 100, 2)
+        rig = Rig(clock).sync(*occupied("a", [low], [high]), pod("newest", 2, node="a", priority=100))
+        reply = asyncio.create_task(verb(rig, p("urgent", 100, 15), a=["low"]))
         await asyncio.sleep(0)
-        if free_then:
-            rig.see(topology("a", free_then, covers=["newest"]))
+        landed = {"beside the other": ([low], [high, newest]), "beside the victim": ([low, newest], [high])}
+        if zones in landed:
+            rig.see(occupied("a", *landed[zones])[0])
         return await reply
 
-    assert asyncio.run(main()) == {"NodeNameToMetaVictims": kept}
+    monkeypatch.setattr(planner, "ARRIVAL_SECONDS", 0.2)
+    assert asyncio.run(main()) == victims
+
+
+def test_a_preemption_that_was_turned_down_on_lagging_figures_is_tried_again(clock):
+    figures, *pods = full()
+    rig = Rig(clock).sync(topology("a", (16, 16)), *pods)
+    clock.now += STALE_SECONDS
+    assert review(rig, URGENT, a=["low-0", "low-1"]) == {}
+    asyncio.run(rig.waker.reconcile())
+    assert rig.sent == []
+    rig.see(figures)
+    asyncio.run(rig.waker.reconcile())
+    assert rig.sent == [("PATCH", "urgent")]
+
+
+def test_the_extender_frees_a_zone_by_marking_deleting_and_nominating(clock):
+    rig = Rig(clock).sync(*fragmented())
+    attempt(rig, URGENT, "a")
+    assert rig.sent == [
+        ("PATCH", "younger/status"),
+        ("DELETE", "younger"),
+        ("POST", "events"),
+        ("PATCH", "urgent/status"),
+    ]
+    assert rig.health.registry.get_sample_value("nrt_extender_victims_total", {"by": "extender"}) == 1
+
+
+@pytest.mark.parametrize(
+    "why",
+    ["turned off", "policy Never", "not Unschedulable", "not offered", "equal priority", "untrusted", "it needs them"],
+)
+def test_nobody_is_preempted(clock, why):
+    term = {"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"}
+    spec = {
+        "policy Never": {"preemptionPolicy": "Never"},
+        "equal priority": {"priority": 1},
+        "it needs them": {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}},
+    }.get(why, {})
+    mark = {names.UNTRUSTED: names.KUBELET_DOWN} if why == "untrusted" else {}
+    rig = Rig(clock, preempt=why != "turned off").sync(*fragmented(**mark), topology("b", (0, 0)))
+    urgent = URGENT | {"spec": URGENT["spec"] | spec}
+    assert attempt(rig, urgent, "b" if why == "not offered" else "a", marks=why != "not Unschedulable") == []
+
+
+def test_daemon_set_and_static_pods_are_spared(clock):
+    daemon = pod("daemon", 9, ownerReferences=[{"kind": "DaemonSet"}])
+    static = pod("static", 9, annotations={"kubernetes.io/config.mirror": ""})
+    rig = Rig(clock).sync(*fragmented("a", daemon, static), *fragmented("b", p("dear", 50, 9), p("top", 100, 9)))
+    assert attempt(rig, URGENT, "a", "b") == ["dear"]
+
+
+def test_the_scheduler_is_held_back_where_the_extender_can_free_a_zone_for_less(clock):
+    async def main():
+        rig.see(URGENT)
+        await rig.filter(URGENT, "a")
+        assert await verb(rig, URGENT, b=["dear"]) == {}
+        rig.see(URGENT | {"status": {"conditions": [UNSCHEDULABLE]}})
+        await rig.verbs.preemptor.reconcile()
+
+    rig = Rig(clock).sync(*fragmented(), *occupied("b", [p("dear", 50, 14)], [p("top", 100, 14)]))
+    asyncio.run(main())
+    assert ("DELETE", "younger") in rig.sent
+
+
+def test_a_new_process_finishes_a_preemption_and_starts_no_second(clock):
+    figures, one, two, high = occupied("a", [p("one", 5), p("two", 5)], [p("high", 100, 9)])
+    cheaper = fragmented("b")
+    rig = Rig(clock).sync(URGENT, figures, marked(one, **TERMINATING), marked(two), high, *cheaper)
+    assert attempt(rig, URGENT, "a", "b") == ["two"]
+
+
+def test_a_nominee_keeps_its_nomination_and_its_zone_until_it_is_bound(clock):
+    figures, slow, high = occupied("a", [p("slow", 1)], [p("high", 100, 15)])
+    nominee, small = URGENT | {"status": {"nominatedNodeName": "a"}}, p("small", 1, 4)
+    rig = Rig(clock).sync(figures, marked(slow, **TERMINATING), high, nominee, *fragmented("b"))
+    clock.now += 10 * NOMINATION_SECONDS
+    reply = asyncio.run(rig.verbs.filter({"Pod": nominee, "NodeNames": ["a", "b"]}))
+    assert (list(reply["FailedNodes"]), list(reply["FailedAndUnresolvableNodes"])) == (["a"], ["b"])
+    assert attempt(rig, nominee, "a", "b") == []
+    assert asyncio.run(rig.filter(small, "a")) == {"a": CLAIMED.rejection}
+    assert asyncio.run(rig.filter(p("tiny", 1, 2), "a")) == {"a": None}, "it leaves the nominee enough"
+
+    rig.see(slow, "DELETED")
+    rig.see(URGENT)  # The scheduler cleared the nomination, as the figures came late.
+    rig.see(occupied("a", [], [p("high", 100, 15)])[0])
+    assert asyncio.run(rig.filter(small, "a")) == {"a": CLAIMED.rejection}
+    clock.now += NOMINATION_SECONDS
+    assert asyncio.run(rig.filter(small, "a")) == {"a": None}

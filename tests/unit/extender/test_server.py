@@ -42,10 +42,10 @@ def test_a_scheduler_that_sends_whole_nodes_gets_whole_nodes(clock):
     assert (reply["Nodes"]["items"], list(reply["FailedAndUnresolvableNodes"])) == ([node("roomy")], ["full"])
 
 
-def test_preemption_drops_a_node_where_it_would_free_nothing(clock):
-    victims = {"Pods": [{"UID": "burstable"}], "NumPDBViolations": 1}
-    request = {"Pod": POD, "NodeNameToMetaVictims": dict.fromkeys(("roomy", "full", "unheard-of"), victims)}
-    assert call(clock, "preempt", request) == (200, {"NodeNameToMetaVictims": {"roomy": victims}})
+def test_the_victims_for_a_pod_that_pins_nothing_are_left_as_they_are(clock):
+    victims = {name: {"Pods": [{"UID": "burstable"}], "NumPDBViolations": 1} for name in ("roomy", "unheard-of")}
+    request = {"Pod": pod("plain", 0), "NodeNameToMetaVictims": victims}
+    assert call(clock, "preempt", request) == (200, {"NodeNameToMetaVictims": victims})
 
 
 @pytest.mark.parametrize(

@@ -19,17 +19,17 @@ def woken(rig):
     return names
 
 
-def test_room_wakes_the_most_important_pod_that_it_suits_and_its_binding_wakes_the_next(clock):
+def test_room_wakes_the_most_important_pod_that_it_suits_and_then_the_next_that_fits_beside_it(clock):
     rig = Rig(clock).sync(topology("a", (0, 0)), topology("b", (0, 0)))
     rejected(rig, pod("too-big", 12, priority=9), "a")
-    rejected(rig, pod("tied-to-b", 4, priority=8), "b")
-    for name, priority in (("humble", 0), ("important", 5)):
+    tied = pod("tied-to-b", 4, priority=8)
+    tied["spec"]["nodeSelector"] = {"name": "b"}
+    rejected(rig, tied, "b")
+    for name, priority in (("least", -1), ("humble", 0), ("important", 5)):
         rejected(rig, pod(name, 4, priority=priority), "a")
     assert woken(rig) == []
     rig.see(topology("a", (8, 0)))
-    assert woken(rig) == ["important"]
-    rig.see(pod("important", 4, node="a"))
-    assert woken(rig) == ["humble"]
+    assert woken(rig) == ["important", "humble"]
 
 
 def test_a_pod_that_does_not_come_back_is_woken_only_a_few_times(clock):
@@ -52,5 +52,7 @@ def test_the_end_of_a_nodes_grace_period_wakes_a_pod(clock):
 
 def test_a_pod_that_was_rejected_before_a_restart_is_woken(clock):
     waiting = pod("waiting", 4)
-    waiting["status"]["conditions"] = [{"type": "PodScheduled", "message": "1 NUMA: no aligned room in the zones"}]
+    waiting["status"]["conditions"] = [
+        {"type": "PodScheduled", "reason": "Unschedulable", "message": "1 NUMA: no aligned room in the zones"}
+    ]
     assert woken(Rig(clock).sync(topology("a", (8, 0)), waiting, pod("of-another-scheduler", 4))) == ["waiting"]

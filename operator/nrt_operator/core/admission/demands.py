@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.pods import Container, Pod
+from nrt_operator.core.admission.kubelet import Kubelet
 from nrt_operator.core.admission.refusals import NO_SHARED_POOL, RefusedError, UndecidedError
 from nrt_operator.core.admission.rules import Rules
-from nrt_operator.core.admission.state import has_unplaced_devices
-from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import Amounts, exclusive_requests, peak, total
-from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
 from nrt_operator.core.values.quantity import MILLI
 
@@ -24,14 +22,14 @@ class Demand(NamedTuple):
     amounts: Amounts  # Whole CPUs, bytes and devices
 
 
-def find_demands(pod: Pod, rules: Rules, node: ClusterNode, topology: Topology) -> list[Demand]:
-    """In the order of admission. Raises UndecidedError if the object leaves out what one of them needs."""
+def find_demands(pod: Pod, rules: Rules, kubelet: Kubelet) -> list[Demand]:
+    """Lists them in the order of admission. Raises UndecidedError if the object leaves out what one needs."""
     demands = []
     for container, requests in _exclusive(pod, rules):
         amounts = {
             name: amount // MILLI if name == CPU else amount
             for name, amount in requests.items()
-            if _is_granted_by_zone(name, rules, node, topology)
+            if _is_granted_by_zone(name, rules, kubelet)
         }
         if amounts:
             demands.append(Demand(container, amounts))
@@ -66,17 +64,11 @@ def _require_shared_pool(pod: Pod) -> None:
                 raise RefusedError(NO_SHARED_POOL, f"its pinned containers leave no {name} for the others")
 
 
-def _is_granted_by_zone(resource: str, rules: Rules, node: ClusterNode, topology: Topology) -> bool:
-    excluded = resource in topology.excluded_resources
-    if is_device(resource):
-        # Without a policy a device's zone doesn't matter, and the node-wide count decides.
-        if rules.policy == "none" and (excluded or has_unplaced_devices(resource, node, topology)):
-            return False
-        missing = excluded
-    elif topology.pins(resource):
-        missing = not topology.lists(resource) and (resource in (CPU, MEMORY) or bool(node.allocatable.get(resource)))
-    else:
+def _is_granted_by_zone(resource: str, rules: Rules, kubelet: Kubelet) -> bool:
+    left_out = resource in kubelet.left_out
+    # Without a policy a device's zone doesn't matter, and the node-wide count decides.
+    if is_device(resource) and rules.policy == "none" and (left_out or kubelet.has_unplaced(resource)):
         return False
-    if missing:
+    if left_out and kubelet.pins(resource):
         raise UndecidedError(f"the kubelet pins {resource}, but the object leaves it out")
-    return not is_device(resource) or topology.lists(resource)
+    return kubelet.pins(resource)

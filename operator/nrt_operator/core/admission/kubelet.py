@@ -1,134 +1,97 @@
-"""Whether a kubelet's resource managers would admit a pod, judged from the node's object."""
+"""What is known of a kubelet and its machine, apart from what pods change."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
-from nrt_operator.core.accounting.pods import Pod
-from nrt_operator.core.admission.refusals import RefusedError, UndecidedError
-from nrt_operator.core.admission.replay import MAX_OUTCOMES, Placement, Replay, distinct, require_healthy_device
-from nrt_operator.core.admission.rules import Rules, may_pin_pod_level, possible_rules, unknown_settings
-from nrt_operator.core.admission.state import Stock, possible_stocks
+from nrt_operator.core.accounting.snapshot import KubeletConfig
+from nrt_operator.core.admission.pools import Pool
+from nrt_operator.core.admission.state import read_pools
 from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.cluster.requests import exclusive_requests
+from nrt_operator.core.cluster.requests import Version
 from nrt_operator.core.topology.reading import Topology
-from nrt_operator.core.values.names import is_device
-
-__all__ = ["MAX_OUTCOMES", "Admission", "Placement", "admit"]
-
-
-class Admission(NamedTuple):
-    """The kubelet's yes."""
-
-    placements: Sequence[Placement]
-    copies: int  # How many such pods it admits one after the other, the first included
-    copies_exact: bool  # False if it may admit more.
+from nrt_operator.core.values import names
+from nrt_operator.core.values.names import CPU, MEMORY, is_device
+from nrt_operator.core.values.quantity import MILLI
 
 
-def admit(
-    pod: Pod, node: ClusterNode, topology: Topology | None, max_copies: int, after: Sequence[Pod] = ()
-) -> Admission:
-    """Raises RefusedError or UndecidedError. Node-wide requests are not looked at.
+class Plugin(NamedTuple):
+    """The devices of one resource."""
 
-    `after` has pods that the kubelet gets first, in that order, and that the figures don't cover yet.
-    """
-    _require_working_plugins(pod, node, topology)
-    wants = [exclusive_requests(pod, container) for container in pod.containers]
-    if topology is None or not topology.zones:
-        if may_pin_pod_level(pod, node) or any(any(amounts.values()) for amounts in wants):
-            lack = "the object has no NUMA zones" if topology else "the node has no NodeResourceTopology object"
-            raise UndecidedError(lack)
-        return Admission([], max_copies, copies_exact=True)
-    managed = (topology.pins(name) or name in topology.excluded_resources for amounts in wants for name in amounts)
-    if not any(managed) and not may_pin_pod_level(pod, node):
-        return Admission([], max_copies, copies_exact=True)
-    admitted: dict[Rules, Admission] = {}
-    refused: dict[Rules, RefusedError] = {}
-    for rules in possible_rules(pod, node, topology):
-        try:
-            admitted[rules] = _admit_copies(pod, rules, node, topology, max_copies, after)
-        except RefusedError as refusal:
-            refused[rules] = refusal
-    if admitted and refused:
-        settings = min((unknown_settings(one, other) for one in admitted for other in refused), key=len)
-        raise UndecidedError(f"it depends on {settings}, which the object doesn't give")
-    if refused:
-        raise next(iter(refused.values()))
-    return _common(list(admitted.values()))
+    registered: bool  # The Node counts some, healthy or not.
+    working: bool  # Some are healthy.
+    unplaced: bool  # The zones' counts don't add up to the Node's, and the object doesn't say which devices differ.
+    unseen: int  # How many are unhealthy, in zones that the object doesn't give
 
 
-def _require_working_plugins(pod: Pod, node: ClusterNode, topology: Topology | None) -> None:
-    """For device resources that no zone lists. A request above zero fails node-wide, or goes to DRA."""
-    for container in pod.containers:
-        for name, amount in container.requests.items():
-            exhausted = node.allocatable.get(name) == 0 and is_device(name)
-            if exhausted and not amount and not (topology and topology.lists(name)):
-                require_healthy_device(name, node, f"container {container.name}")
+@dataclass(frozen=True, eq=False)
+class Kubelet:
+    """One kind of kubelet. Nodes that are set up alike share this object, and so the answers for it."""
+
+    version: Version
+    config: KubeletConfig | None
+    options_withheld: bool
+    threads_per_core: int | None
+    zone_cpus: tuple[int, ...]  # With the reserved ones
+    reserved_cpus: int
+    distances: tuple[tuple[int | None, ...], ...]
+    sockets: tuple[str | None, ...]
+    pins_cpus: bool
+    pins_memory: bool
+    listed: tuple[str, ...]  # The resources that the zones list
+    left_out: tuple[str, ...]  # Those that the node has, and the zones would list if the object were complete
+    plugins: Mapping[str, Plugin]
+    empty_pools: tuple[Pool, ...]
+
+    @property
+    def zone_count(self) -> int:
+        return len(self.zone_cpus)
+
+    def pins(self, resource: str) -> bool:
+        """Whether it grants the resource by zone."""
+        if is_device(resource):
+            return resource in self.listed or resource in self.left_out
+        return self.pins_cpus if resource == CPU else self.pins_memory
+
+    def has_unplaced(self, resource: str) -> bool:
+        return resource in self.plugins and self.plugins[resource].unplaced
 
 
-def _admit_copies(
-    pod: Pod, rules: Rules, node: ClusterNode, topology: Topology, limit: int, after: Sequence[Pod]
-) -> Admission:
-    replay = Replay(pod, rules, node, topology)
-    if not replay.demands:
-        return Admission([], limit, copies_exact=True)
-    earlier = [Replay(other, rules._replace(pins_pod_level=False), node, topology) for other in after]
-    stocks = possible_stocks(_sizes([*earlier, replay]), node, topology)
-    for other in earlier:
-        stocks = distinct(left for stock in stocks for left in _left_by(other, stock))
-    left, placements = replay.run(stocks)
-    if limit <= 1 or not replay.repeatable:
-        return Admission(placements, min(1, limit), copies_exact=limit <= 1)
-    return Admission(placements, *_count_copies(replay, stocks, left, limit))
+_KINDS: WeakValueDictionary[str, Kubelet] = WeakValueDictionary()
 
 
-def _count_copies(replay: Replay, before: Sequence[Stock], left: Iterable[Stock], limit: int) -> tuple[int, bool]:
-    """Goes on from what the first copy left. Returns the count, and whether it is exact."""
-    copies, exact, reserve = 1, True, replay.reserve()
-    try:
-        while copies < limit:
-            stocks = distinct(left)
-            # An init container's memory comes free once it has run, and more may fit then.
-            exact &= not any(bank.reusable for stock in stocks if stock.memory for bank in stock.memory.banks)
-            stocks = [stock.settled() for stock in stocks]
-            if len(stocks) == len(before) == 1:
-                skipped, stocks[0] = stocks[0].skip_ahead(before[0], reserve, limit - copies - 1)
-                copies += skipped
-            before, (left, _) = stocks, replay.run(stocks)
-            copies += 1
-    except RefusedError:
-        return copies, exact
-    except UndecidedError:
-        return copies, False
-    return limit, True
+def read_kubelet(node: ClusterNode, topology: Topology) -> Kubelet:
+    zones, cpus, listed = topology.zones, topology.total(CPU), topology.resources
+    memory_kinds = (name for name, amount in node.allocatable.items() if amount and names.is_memory(name))
+    left_out = {CPU, MEMORY, *memory_kinds, *topology.excluded_resources}.difference(listed)
+    devices = sorted(filter(is_device, {*listed, *node.allocatable}))
+    kubelet = Kubelet(
+        version=node.kubelet_version,
+        config=topology.config,
+        options_withheld=topology.options_withheld,
+        threads_per_core=topology.threads_per_core,
+        zone_cpus=tuple(zone.figures(CPU).capacity // MILLI for zone in zones),
+        reserved_cpus=(cpus.capacity - cpus.allocatable) // MILLI,
+        distances=tuple(tuple(zone.costs.get(other.name) for other in zones) for zone in zones),
+        sockets=tuple(zone.attributes.get(names.SOCKET_ID) for zone in zones),
+        pins_cpus=topology.pins(CPU),
+        pins_memory=topology.pins(MEMORY),
+        listed=tuple(listed),
+        left_out=tuple(sorted(left_out)),
+        plugins={name: _plugin(name, node, topology) for name in devices},
+        empty_pools=read_pools(topology, empty=True),
+    )
+    return _KINDS.setdefault(repr(kubelet), kubelet)
 
 
-def _left_by(replay: Replay, stock: Stock) -> Iterable[Stock]:
-    if not replay.repeatable:
-        raise UndecidedError("an earlier pod gets devices that are in several zones or in none")
-    try:
-        return map(Stock.settled, distinct(replay.run([stock])[0]))
-    except RefusedError:
-        return [stock]
-
-
-def _sizes(replays: Iterable[Replay]) -> dict[str, set[int]]:
-    sizes = defaultdict(set)
-    for replay in replays:
-        for amounts in (replay.whole, *(demand.amounts for demand in replay.demands)):
-            for name, amount in amounts.items():
-                sizes[name].add(amount)
-    return sizes
-
-
-def _common(admissions: Sequence[Admission]) -> Admission:
-    """What holds under every one of the possible rules."""
-    first, *others = admissions
-    if not others:
-        return first
-    placements = [
-        placement if all(placement in other.placements for other in others) else placement._replace(zones=None)
-        for placement in first.placements
-    ]
-    copies = min(admission.copies for admission in admissions)
-    return Admission(placements, copies, all(admission[1:] == (copies, True) for admission in admissions))
+def _plugin(resource: str, node: ClusterNode, topology: Topology) -> Plugin:
+    in_zones, by_node = topology.total(resource), node.allocatable.get(resource, 0)
+    capacity = node.capacity.get(resource, 0)
+    never_seen = sum(group.known for group in topology.devices.get(resource, ()) if group.zones is None)
+    return Plugin(
+        registered=bool(capacity),
+        working=bool(in_zones.allocatable if topology.lists(resource) else by_node),
+        unplaced=resource not in topology.devices and in_zones.allocatable != by_node,
+        unseen=max(never_seen, capacity - (in_zones.capacity - never_seen)),
+    )

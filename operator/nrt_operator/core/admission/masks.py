@@ -1,6 +1,6 @@
 """Sets of zones as bit masks, in the kubelet's order of preference: fewest zones, then the lowest number."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import combinations
 
@@ -13,6 +13,10 @@ MAX_COMBINED_ZONES = 8  # The kubelet's own default limit, since n zones make 2^
 
 def all_zones(zone_count: int) -> Mask:
     return (1 << zone_count) - 1
+
+
+def mask_of(zones: Iterable[int]) -> Mask:
+    return sum(1 << zone for zone in zones)
 
 
 @cache

@@ -7,10 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.memory import split_in_order
+from nrt_operator.core.admission.fit import Shortage
 from nrt_operator.core.admission.masks import Mask, all_zones, every_mask, fewest_zones, sum_in, zones_in
-from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError, Shortage, UndecidedError
+from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError, UndecidedError
 from nrt_operator.core.admission.topology_manager import Hint, suits
+from nrt_operator.core.cluster.requests import Version
 
+_GUARDS_GROUPS_FROM = (1, 32)  # Since then the kubelet refuses to make groups overlap.
 GROUP_RULE = "a zone serves either memory of its own or that of one group of zones, never both"
 
 
@@ -34,18 +37,25 @@ class Bank(NamedTuple):
         left = frozenset((zones, amount) for zones, amount in reusable.items() if amount)
         return Bank(self.resource, self.allocatable, tuple(free), left)
 
+    def give_back(self, size: int, mask: Mask) -> "Bank":
+        """Releases to a group's zones in ascending order, as RemoveContainer does."""
+        zones, free = zones_in(mask), list(self.free)
+        parts = split_in_order(size, (max(0, self.allocatable[zone] - free[zone]) for zone in zones))
+        for zone, part in zip(zones, parts, strict=True):
+            free[zone] += part
+        return self._replace(free=tuple(free))
+
 
 class Memory(NamedTuple):
     """A node's memory and hugepages, and the groups that its zones have formed."""
 
     banks: tuple[Bank, ...]
     groups: tuple[Mask, ...]  # For each zone, the zones that its memory is given out with. 0 if none is given out.
-    guards_groups: bool  # From 1.32 the kubelet refuses to make groups overlap.
 
     def take(self, sizes: Mapping[str, int], mask: Mask, for_init: bool) -> "Memory":
         banks = (bank.take(sizes.get(bank.resource, 0), mask, for_init) for bank in self.banks)
         groups = (mask if mask >> zone & 1 else group for zone, group in enumerate(self.groups))
-        return Memory(tuple(banks), tuple(groups), self.guards_groups)
+        return Memory(tuple(banks), tuple(groups))
 
     def settled(self) -> "Memory":
         """An init container's memory is released once it has run, which the next pod can't count on."""
@@ -94,12 +104,12 @@ class MemoryNeed(NamedTuple):
     def objection(self, mask: Mask) -> str | None:
         return GROUP_RULE if any(self.memory.groups[zone] not in (0, mask) for zone in zones_in(mask)) else None
 
-    def place(self, hint: Hint, who: str) -> Mask:
-        """The topology manager's zones if they have enough, or else the best set that includes them."""
+    def place(self, hint: Hint, who: str, version: Version) -> Mask:
+        """Picks the topology manager's zones if they have enough, or else the best set that includes them."""
         mask = hint.mask or 0
         if mask and all(sum_in(mask, bank.free) >= size for bank, size in self._wanted()):
             if mask.bit_count() > 1 and self.objection(mask):
-                if not self.memory.guards_groups:
+                if version < _GUARDS_GROUPS_FROM:
                     raise UndecidedError("it would make memory groups overlap, which some kubelets before 1.32 allow")
                 raise RefusedError(NOT_ALLOCATED, f"{who} needs memory from several zones, and {GROUP_RULE}")
             return mask

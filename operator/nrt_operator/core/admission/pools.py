@@ -7,11 +7,12 @@ Follows, in pkg/kubelet/cm: generateCPUTopologyHints and allocateCPUs in cpumana
 generateDeviceTopologyHints in devicemanager/topology_hints.go, and devicesToAllocate in devicemanager/manager.go.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from nrt_operator.core.admission.fit import Shortage
 from nrt_operator.core.admission.masks import Mask, all_zones, every_mask, fewest_zones, zones_in
-from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError, Shortage
+from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI
 
@@ -30,6 +31,11 @@ class Pool(NamedTuple):
     @property
     def zone_count(self) -> int:
         return len(self.free) - len(self.other_places)
+
+    @property
+    def places(self) -> tuple[Mask, ...]:
+        """The zones that each count stands for."""
+        return (*(1 << zone for zone in range(self.zone_count)), *self.other_places)
 
     def positions_in(self, mask: Mask) -> Sequence[int]:
         """The counts that a set of zones can draw on. A device serves if any of its zones is in the set."""
@@ -74,6 +80,29 @@ class Pool(NamedTuple):
             if for_init:
                 reusable = tuple(self.reusable[at] + self.free[at] - free[at] for at in range(size))
             yield Pool(self.resource, self.capacity, free, reusable, self.other_places)
+
+    def give_back(self, amount: int, place: Mask) -> "Pool":
+        places = self.places
+        if len(places) > 1 and place not in places:
+            return self
+        position = places.index(place) if len(places) > 1 else 0
+        free = min(self.capacity[position], self.free[position] + amount)
+        return self._replace(free=(*self.free[:position], free, *self.free[position + 1 :]))
+
+    def with_unseen_devices(self, unseen: int, amounts: Collection[int]) -> Iterator["Pool"]:
+        """Gives a pool for each effect that unhealthy devices in unknown zones can have on requests of these amounts.
+
+        They can't be granted, but lower the fewest zones for a request. At one end they are in no zone that matters,
+        and at the other all in every zone.
+        """
+        yield self
+        places = (*self.other_places, all_zones(self.zone_count))
+        seen = {tuple(PoolNeed(self, amount).width for amount in amounts)}
+        for helping in range(1, min(unseen, max(amounts)) + 1):
+            wider = Pool(self.resource, (*self.capacity, helping), (*self.free, 0), (*self.reusable, 0), places)
+            if (widths := tuple(PoolNeed(wider, amount).width for amount in amounts)) not in seen:
+                seen.add(widths)
+                yield wider
 
     def settled(self) -> "Pool":
         """What no later container took over stays held for as long as the pod lives."""

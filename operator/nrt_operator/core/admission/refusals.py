@@ -1,27 +1,23 @@
-"""The ways in which the model can fail to place a pod."""
+"""The reasons for which a kubelet refuses a pod, and the two ways in which a replay of its admission stops early."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-# The reasons that the kubelet writes into the status of a pod that it refuses
+from nrt_operator.core.admission.fit import Shortage
+
+# What the kubelet writes into the status of a pod that it refuses
 MISALIGNED = "TopologyAffinityError"
 PARTIAL_CORE = "SMTAlignmentError"
 NOT_ALLOCATED = "UnexpectedAdmissionError"
 NO_SHARED_POOL = "EmptyPodSharedPoolError"
 OUT_OF = "OutOf"  # Followed by the resource's name
-
-
-class Shortage(NamedTuple):
-    """Too little of one resource in one place."""
-
-    resource: str
-    zones: tuple[int, ...]  # By position. Empty for the whole node.
-    requested: int
-    available: int
+REFUSAL_REASONS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, NO_SHARED_POOL, OUT_OF)
 
 
 class RefusedError(Exception):
-    """The kubelet would not admit the pod. `reason` is None if it may give one of several, or would never answer."""
+    """The kubelet would not admit the pod. `reason` is None if it may give one of several, or would never answer.
+
+    Like UndecidedError, it never leaves this package: `admit.py` turns it into a Fit.
+    """
 
     def __init__(self, reason: str | None, message: str, shortages: Sequence[Shortage] = ()) -> None:
         super().__init__(message)

@@ -5,23 +5,22 @@ the API doesn't show, every outcome is followed, and there is an answer only if 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from itertools import islice, product
 
 from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.admission.demands import Demand, as_one, find_demands
+from nrt_operator.core.admission.fit import Placement, Shortage
+from nrt_operator.core.admission.kubelet import Kubelet, Plugin
 from nrt_operator.core.admission.masks import Mask, zones_in
 from nrt_operator.core.admission.memory_manager import MemoryNeed
 from nrt_operator.core.admission.pools import Pool, PoolNeed
-from nrt_operator.core.admission.refusals import NOT_ALLOCATED, PARTIAL_CORE, RefusedError, Shortage, UndecidedError
+from nrt_operator.core.admission.refusals import NOT_ALLOCATED, PARTIAL_CORE, RefusedError, UndecidedError
 from nrt_operator.core.admission.rules import FULL_CORES, Rules
-from nrt_operator.core.admission.state import Stock, has_unplaced_devices
+from nrt_operator.core.admission.state import State
 from nrt_operator.core.admission.topology_manager import Hint, Need, align
-from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import Amounts, total
-from nrt_operator.core.topology.reading import Topology
-from nrt_operator.core.values.names import CPU, is_device, is_memory
+from nrt_operator.core.values.names import CPU, is_memory
 from nrt_operator.core.values.quantity import MILLI
 
 MAX_OUTCOMES = 256
@@ -33,29 +32,19 @@ _ZONES_NEVER_LISTED = 32
 _LAST_SEEN_TO_HANG = (1, 34)
 
 
-class Placement(NamedTuple):
-    """Where a container gets what is its own."""
-
-    container: str
-    resources: tuple[str, ...]
-    zones: tuple[int, ...] | None  # By position. None if the kubelet's choice can't be told.
-    aligned: bool
-
-
 class Replay:
     """The admission of one pod, which can be run again on what it left to admit copies."""
 
-    def __init__(self, pod: Pod, rules: Rules, node: ClusterNode, topology: Topology) -> None:
-        self._rules, self._node, self._topology = rules, node, topology
-        self.demands = find_demands(pod, rules, node, topology)
+    def __init__(self, pod: Pod, rules: Rules, kubelet: Kubelet) -> None:
+        self._rules, self._kubelet = rules, kubelet
+        self.demands = find_demands(pod, rules, kubelet)
         self.whole = as_one(self.demands)
         self._cpu_sizes = [demand.amounts[CPU] for demand in self.demands if CPU in demand.amounts]
-        self._unplaced = [name for name in self.whole if has_unplaced_devices(name, node, topology)]
-        self._broken = [name for name in self.whole if is_device(name) and not topology.total(name).allocatable]
+        self._unplaced = list(filter(kubelet.has_unplaced, self.whole))
         for name in self._unplaced:
             if rules.policy != SINGLE_NUMA_NODE or sum(name in demand.amounts for demand in self.demands) > 1:
                 raise UndecidedError(f"some {name} devices are in several zones or in none")
-        if rules.policy != "none" and len(topology.zones) > _MOST_ZONES_LISTED_IN_TIME:
+        if rules.policy != "none" and kubelet.zone_count > _MOST_ZONES_LISTED_IN_TIME:
             self._require_an_end()
 
     @property
@@ -64,22 +53,48 @@ class Replay:
         return not self._unplaced
 
     def reserve(self) -> dict[str, int]:
-        """Amounts that are enough for every check in one admission."""
+        """Gives amounts that are enough for every check in one admission."""
         amounts = total(demand.amounts for demand in self.demands)
         if self._rules.full_cores and CPU in amounts:
-            cpus = self._topology.total(CPU)
-            amounts[CPU] += (cpus.capacity - cpus.allocatable) // MILLI * (self._topology.threads_per_core or 1)
+            amounts[CPU] += self._kubelet.reserved_cpus * (self._kubelet.threads_per_core or 1)
         return amounts
 
-    def run(self, stocks: Iterable[Stock]) -> tuple[Iterable[Stock], list[Placement]]:
-        """Raises RefusedError or UndecidedError. The stocks left are worked out lazily, as there can be too many."""
+    def starts(self, states: Iterable[State]) -> Iterator[State]:
+        """Cuts the states down to the pod's resources, with each effect that unseen devices can have."""
+        resources = total(demand.amounts for demand in self.demands)
+        for state in states:
+            own = state.only(resources)
+            yield from (State(pools, own.memory) for pools in product(*map(self._variants, own.pools)))
+
+    def as_published(self, state: State) -> State:
+        """Takes out the unseen devices that `starts` put in."""
+        known = {pool.resource: pool for pool in self._kubelet.empty_pools}
+        pools = (
+            known[pool.resource]._replace(free=pool.free[: len(known[pool.resource].free)]) for pool in state.pools
+        )
+        return State(tuple(pools), state.memory)
+
+    def _variants(self, pool: Pool) -> Iterable[Pool]:
+        plugin = self._kubelet.plugins.get(pool.resource)
+        if not (plugin and plugin.unseen) or self._rules.policy in ("none", SINGLE_NUMA_NODE):
+            return [pool]
+        requests = (self.whole, *(demand.amounts for demand in self.demands))
+        return pool.with_unseen_devices(
+            plugin.unseen, {each[pool.resource] for each in requests if pool.resource in each}
+        )
+
+    def run(self, states: Iterable[State]) -> tuple[Iterable[State], list[Placement]]:
+        """Admits the pod in each state, and returns the states left and the zones that each container gets.
+
+        Raises RefusedError or UndecidedError. The states left are worked out lazily, as there can be too many.
+        """
         placements = []
         for position, demand in enumerate(self.demands):
             steps, refusals = [], []
-            for stock in distinct(stocks):
+            for state in distinct(states):
                 try:
-                    stock = self._align(stock, position)
-                    steps.append((stock, self._check(stock, demand)))
+                    state = self._align(state, position)
+                    steps.append((state, self._check(state, demand)))
                 except RefusedError as refusal:
                     refusals.append(refusal)
             if not steps:
@@ -89,83 +104,83 @@ class Replay:
             if refusals:
                 name = demand.container.name
                 raise UndecidedError(f"it depends on the CPUs or devices that are picked before container {name}")
-            choices = {(self._span(stock, demand) | memory_mask, stock.hint.preferred) for stock, memory_mask in steps}
+            choices = {(self._span(state, demand) | memory_mask, state.hint.preferred) for state, memory_mask in steps}
             zones = zones_in(min(choices)[0]) if len(choices) == 1 else None
             aligned = all(preferred for _, preferred in choices)
             placements.append(Placement(demand.container.name, tuple(demand.amounts), zones, aligned))
-            stocks = self._grant(steps, position)
-        return stocks, placements
+            states = self._grant(steps, position)
+        return states, placements
 
     def _require_an_end(self) -> None:
-        zones = self._topology.zones
-        with_cpus = sum(bool(zone.figures(CPU).capacity) for zone in zones)
-        listed = max((with_cpus if name == CPU else len(zones) for name in self.whole), default=0)
+        kubelet = self._kubelet
+        with_cpus = sum(map(bool, kubelet.zone_cpus))
+        listed = max((with_cpus if name == CPU else kubelet.zone_count for name in self.whole), default=0)
         cause = f"it tries every set of the node's {listed} zones"
-        if listed >= _ZONES_NEVER_LISTED and self._node.kubelet_version <= _LAST_SEEN_TO_HANG:
+        if listed >= _ZONES_NEVER_LISTED and kubelet.version <= _LAST_SEEN_TO_HANG:
             raise RefusedError(None, f"the kubelet would never finish admitting it, because {cause}")
         if listed > _MOST_ZONES_LISTED_IN_TIME:
             raise UndecidedError(f"the kubelet may never finish admitting it, if {cause}")
 
-    def _align(self, stock: Stock, position: int) -> Stock:
+    def _align(self, state: State, position: int) -> State:
         rules = self._rules
         if rules.policy == "none" or (rules.pod_scope and position > 0):
-            return stock
+            return state
         demands = self.demands if rules.pod_scope else [self.demands[position]]
         amounts = self.whole if rules.pod_scope else demands[0].amounts
-        needs: list[Need] = [PoolNeed(pool, amounts[pool.resource]) for pool in stock.pools if pool.resource in amounts]
-        memory = _memory_need(stock, amounts)
+        needs: list[Need] = [PoolNeed(pool, amounts[pool.resource]) for pool in state.pools if pool.resource in amounts]
+        memory = _memory_need(state, amounts)
         if memory and memory.satisfiable and not any(demand.container.fractional_bytes for demand in demands):
             needs.append(memory)
         who = "the pod" if rules.pod_scope else f"container {demands[0].container.name}"
-        hint = align(rules.policy, needs, len(self._topology.zones), who, rules.layout)
-        return Stock(stock.pools, stock.memory, hint)
+        hint = align(rules.policy, needs, self._kubelet.zone_count, who, rules.layout)
+        return State(state.pools, state.memory, hint)
 
-    def _check(self, stock: Stock, demand: Demand) -> Mask:
+    def _check(self, state: State, demand: Demand) -> Mask:
         """Goes through the managers in the kubelet's order, and returns the zones of the memory."""
         amounts, who = demand.amounts, f"container {demand.container.name}"
-        for pool in stock.pools:
+        for pool in state.pools:
             if pool.resource not in amounts:
                 continue
-            if pool.resource in self._broken:
-                require_healthy_device(pool.resource, self._node, who, certain=bool(amounts[pool.resource]))
+            if (plugin := self._kubelet.plugins.get(pool.resource)) and not plugin.working:
+                require_healthy_device(pool.resource, plugin, who, certain=bool(amounts[pool.resource]))
             if pool.resource == CPU and self._rules.full_cores:
                 self._require_whole_cores(pool, amounts[CPU], who)
             pool.require(amounts[pool.resource], who)
-        if not (memory := _memory_need(stock, amounts)):
+        if not (memory := _memory_need(state, amounts)):
             return 0
         if demand.container.fractional_bytes:  # getRequestedResources in memorymanager/policy_static.go
             message = f"{who} asks for no whole number of bytes, which the memory manager refuses; write it in Mi"
             raise RefusedError(NOT_ALLOCATED, message)
-        return memory.place(stock.hint, who)
+        return memory.place(state.hint, who, self._kubelet.version)
 
     def _require_whole_cores(self, pool: Pool, cpus: int, who: str) -> None:
         """Allocate in cpumanager/policy_static.go."""
-        threads = self._topology.threads_per_core
+        threads = self._kubelet.threads_per_core
         if threads is None:
             raise UndecidedError(f"the kubelet has {FULL_CORES}, and the object doesn't give the threads per core")
         if cpus % threads:
             message = f"{FULL_CORES} grants whole cores of {threads} CPUs, and {who} asks for {cpus}"
             raise RefusedError(PARTIAL_CORE, message)
         # The kubelet counts neither what an init container has nor the other threads of a reserved CPU.
-        free, (capacity, allocatable, _) = sum(pool.free), self._topology.total(CPU)
+        free = sum(pool.free)
         if cpus > free:
             shortage = Shortage(CPU, (), cpus * MILLI, (free - free % threads) * MILLI)
             raise RefusedError(PARTIAL_CORE, f"{FULL_CORES} finds too few free whole cores for {who}", [shortage])
-        if cpus - threads >= free - (capacity - allocatable) // MILLI * (threads - 1):
+        if cpus - threads >= free - self._kubelet.reserved_cpus * (threads - 1):
             raise UndecidedError("it needs the last free CPUs, which may share their cores with reserved ones")
 
-    def _span(self, stock: Stock, demand: Demand) -> Mask:
-        mask = stock.hint.mask or 0
+    def _span(self, state: State, demand: Demand) -> Mask:
+        mask = state.hint.mask or 0
         return self._rules.layout.whole_sockets(mask) if CPU in demand.amounts else mask
 
-    def _grant(self, steps: Sequence[tuple[Stock, Mask]], position: int) -> Iterator[Stock]:
+    def _grant(self, steps: Sequence[tuple[State, Mask]], position: int) -> Iterator[State]:
         container, amounts = self.demands[position]
-        for stock, memory_mask in steps:
-            memory = stock.memory
+        for state, memory_mask in steps:
+            memory = state.memory
             if memory and memory_mask:
                 memory = memory.take(amounts, memory_mask, container.kind == "init")
-            for pools in self._take(stock.pools, position, stock.hint.mask):
-                yield Stock(pools, memory, stock.hint if self._rules.pod_scope else Hint())
+            for pools in self._take(state.pools, position, state.hint.mask):
+                yield State(pools, memory, state.hint if self._rules.pod_scope else Hint())
 
     def _take(self, pools: Sequence[Pool], position: int, mask: Mask | None) -> Iterator[tuple[Pool, ...]]:
         if not pools:
@@ -189,12 +204,12 @@ class Replay:
         zone's whole cores in one order, and through its single threads in another. So two requests differ only in the
         threads that make no whole core.
         """
-        threads, sizes = self._topology.threads_per_core, self._cpu_sizes
+        threads, sizes = self._kubelet.threads_per_core, self._cpu_sizes
         if not self._rules.packs_cpus or (mask is not None and mask.bit_count() > 1):
             return None
         if len(set(sizes)) == 1:
             return 0
-        if threads is None or (mask is None and len(self._topology.zones) > 1):
+        if threads is None or (mask is None and self._kubelet.zone_count > 1):
             return None
         if not any(size % threads for size in sizes):
             return 0
@@ -205,18 +220,18 @@ class Replay:
         return int(smaller % 2 == 1 and larger % 2 == 0)
 
 
-def require_healthy_device(resource: str, node: ClusterNode, who: str, *, certain: bool = False) -> None:
-    """For a resource with none. devicesToAllocate in devicemanager/manager.go looks at that before the amount.
+def require_healthy_device(resource: str, plugin: Plugin, who: str, *, certain: bool = False) -> None:
+    """Refuses a resource with no healthy device: devicesToAllocate in devicemanager/manager.go ignores the amount.
 
     A few minutes after a plugin has gone the manager forgets the resource, while the Node goes on naming it.
     """
-    if certain or node.capacity.get(resource):
+    if certain or plugin.registered:
         raise RefusedError(NOT_ALLOCATED, f"{who} names {resource}, and the node has no healthy device of it")
     raise UndecidedError(f"{who} names {resource}, which the kubelet refuses while it waits for that device plugin")
 
 
-def distinct(stocks: Iterable[Stock]) -> list[Stock]:
-    found = list(islice(stocks, 16 * MAX_OUTCOMES))
+def distinct(states: Iterable[State]) -> list[State]:
+    found = list(islice(states, 16 * MAX_OUTCOMES))
     different = list(dict.fromkeys(found)) if len(found) > 1 else found
     if len(found) == 16 * MAX_OUTCOMES or len(different) > MAX_OUTCOMES:
         raise UndecidedError("an earlier container's CPUs or devices can be spread over the zones in too many ways")
@@ -230,6 +245,6 @@ def _agreed(refusals: Sequence[RefusedError]) -> RefusedError:
     return RefusedError(None, str(first), first.shortages)
 
 
-def _memory_need(stock: Stock, amounts: Amounts) -> MemoryNeed | None:
+def _memory_need(state: State, amounts: Amounts) -> MemoryNeed | None:
     sizes = {name: size for name, size in amounts.items() if is_memory(name)}
-    return MemoryNeed(stock.memory, sizes) if stock.memory and sizes else None
+    return MemoryNeed(state.memory, sizes) if state.memory and sizes else None

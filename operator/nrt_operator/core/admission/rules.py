@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig
+from nrt_operator.core.admission.kubelet import Kubelet
 from nrt_operator.core.admission.masks import Mask
 from nrt_operator.core.admission.refusals import UndecidedError
 from nrt_operator.core.admission.topology_manager import NO_OPTIONS, Layout
-from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.topology.reading import Topology
-from nrt_operator.core.values import names
+from nrt_operator.core.cluster.requests import Version
 from nrt_operator.core.values.wording import some
 
 FULL_CORES = "full-pcpus-only"
@@ -43,23 +42,23 @@ _SETTING_OF = (
 )
 
 
-def may_pin_pod_level(pod: Pod, node: ClusterNode) -> bool:
-    return pod.pod_level_resources and pod.guaranteed and node.kubelet_version >= _POD_LEVEL_MANAGERS_FROM
+def may_pin_pod_level(pod: Pod, version: Version) -> bool:
+    return pod.pod_level_resources and pod.guaranteed and version >= _POD_LEVEL_MANAGERS_FROM
 
 
-def possible_rules(pod: Pod, node: ClusterNode, topology: Topology) -> list[Rules]:
-    """The likeliest first. Raises UndecidedError if they can't be listed."""
-    if topology.config is None:
+def possible_rules(pod: Pod, kubelet: Kubelet) -> list[Rules]:
+    """Lists the ways in which the kubelet may be set up, the likeliest first. Raises UndecidedError if it can't."""
+    if kubelet.config is None:
         raise UndecidedError("the object doesn't name the kubelet's topology policy")
-    config, withheld = topology.config, topology.options_withheld
+    config, withheld = kubelet.config, kubelet.options_withheld
     policy, cpu_options = config.topology_policy, _switched_on(config.cpu_options)
     scopes = [config.topology_scope == "pod"] if config.scope_known else [False, True]
     full_cores = [False, True] if withheld else [FULL_CORES in cpu_options]
-    pod_level = [False, True] if may_pin_pod_level(pod, node) else [False]
+    pod_level = [False, True] if may_pin_pod_level(pod, kubelet.version) else [False]
     packs_cpus = not withheld and cpu_options <= _PACKING_OPTIONS
     return [
         Rules(policy, *choice, packs_cpus)
-        for choice in product(scopes, full_cores, pod_level, _layouts(config, pod, topology))
+        for choice in product(scopes, full_cores, pod_level, _layouts(config, pod, kubelet))
     ]
 
 
@@ -67,7 +66,7 @@ def unknown_settings(one: Rules, other: Rules) -> str:
     return " and ".join(setting for name, setting in _SETTING_OF if getattr(one, name) != getattr(other, name))
 
 
-def _layouts(config: KubeletConfig, pod: Pod, topology: Topology) -> Sequence[Layout]:
+def _layouts(config: KubeletConfig, pod: Pod, kubelet: Kubelet) -> Sequence[Layout]:
     policy, options = config.topology_policy, _switched_on(config.topology_options)
     if policy != "none" and (strange := sorted(options - _TOPOLOGY_OPTIONS)):
         raise UndecidedError(f"the topology manager has the option {some(strange)}, which this version doesn't know")
@@ -75,31 +74,29 @@ def _layouts(config: KubeletConfig, pod: Pod, topology: Topology) -> Sequence[La
         return [NO_OPTIONS]
     distances: list[tuple[tuple[int, ...], ...]] = [] if _CLOSEST in options else [()]
     if _CLOSEST in options or not config.options_known:  # Older objects don't give the topology manager's options.
-        distances.append(_distances(topology))
-    by_socket = _BY_SOCKET in _switched_on(config.cpu_options) and not topology.options_withheld
+        distances.append(_distances(kubelet))
+    by_socket = _BY_SOCKET in _switched_on(config.cpu_options) and not kubelet.options_withheld
     sockets: list[tuple[Mask, ...]] = [] if by_socket else [()]
-    if by_socket or topology.options_withheld:
-        pins_cpus = pod.guaranteed and topology.pins(names.CPU) and any(part.whole_cpus for part in pod.containers)
-        sockets.append(_sockets(topology, certain=by_socket) if pins_cpus else ())
+    if by_socket or kubelet.options_withheld:
+        pins_cpus = pod.guaranteed and kubelet.pins_cpus and any(part.whole_cpus for part in pod.containers)
+        sockets.append(_sockets(kubelet, certain=by_socket) if pins_cpus else ())
     return list(dict.fromkeys(Layout(*choice) for choice in product(distances, sockets)))
 
 
-def _distances(topology: Topology) -> tuple[tuple[int, ...], ...]:
-    """Empty where they can't change the choice, because all zones are equally far apart."""
-    zones = topology.zones
-    if len(zones) <= 2:
+def _distances(kubelet: Kubelet) -> tuple[tuple[int, ...], ...]:
+    """Gives the zones' distances, or none where they can't change the choice because all are equally far apart."""
+    if kubelet.zone_count <= 2:
         return ()
-    try:
-        table = tuple(tuple(zone.costs[other.name] for other in zones) for zone in zones)
-    except KeyError:
-        raise UndecidedError(f"the kubelet may have {_CLOSEST}, and the object doesn't give the distances") from None
+    if any(None in costs for costs in kubelet.distances):
+        raise UndecidedError(f"the kubelet may have {_CLOSEST}, and the object doesn't give the distances")
+    table = tuple(tuple(cost or 0 for cost in costs) for costs in kubelet.distances)
     kinds = {(row == column, cost) for row, costs in enumerate(table) for column, cost in enumerate(costs)}
     return table if len(kinds) > 2 else ()
 
 
-def _sockets(topology: Topology, *, certain: bool) -> tuple[Mask, ...]:
-    """Empty where each zone is a socket, because the option then changes nothing."""
-    ids = [zone.attributes.get(names.SOCKET_ID) for zone in topology.zones]
+def _sockets(kubelet: Kubelet, *, certain: bool) -> tuple[Mask, ...]:
+    """Gives each zone's socket, or none where each zone is a socket, because the option then changes nothing."""
+    ids = kubelet.sockets
     if len(ids) > 1 and None in ids:
         aligns = "aligns" if certain else "may align"
         raise UndecidedError(f"the kubelet {aligns} by socket, and the object doesn't show each zone's socket")

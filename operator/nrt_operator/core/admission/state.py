@@ -1,38 +1,102 @@
-"""What the kubelet's managers have to give, read from a node's object."""
+"""What a kubelet's managers have to give at one moment."""
 
-from collections.abc import Collection, Iterator, Mapping
-from itertools import product
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nrt_operator.core.admission.masks import all_zones
+from nrt_operator.core.accounting.figures import Figures
+from nrt_operator.core.admission.masks import Mask, mask_of, sum_in, zones_in
 from nrt_operator.core.admission.memory_manager import Bank, Memory
-from nrt_operator.core.admission.pools import Pool, PoolNeed
+from nrt_operator.core.admission.pools import Pool
 from nrt_operator.core.admission.topology_manager import Hint
-from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.topology.portions import Portion
 from nrt_operator.core.topology.reading import Topology, held
-from nrt_operator.core.values.names import CPU, is_device, is_memory
+from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
 from nrt_operator.core.values.quantity import MILLI
 
-_GUARDS_GROUPS_FROM = (1, 32)
 
-
-class Stock(NamedTuple):
-    """The state of the managers at one moment of an admission."""
+class State(NamedTuple):
+    """The state of the CPU, device and memory managers. Amounts are whole CPUs, devices and bytes."""
 
     pools: tuple[Pool, ...]  # Devices, then CPUs: the order in which the kubelet asks its managers
     memory: Memory | None
     hint: Hint = Hint()  # Of the container being admitted
 
-    def settled(self) -> "Stock":
-        """As the next pod finds it."""
-        return Stock(tuple([pool.settled() for pool in self.pools]), self.memory and self.memory.settled())
+    @property
+    def banks(self) -> tuple[Bank, ...]:
+        return self.memory.banks if self.memory else ()
 
-    def skip_ahead(self, earlier: "Stock", reserve: Mapping[str, int], most: int) -> tuple[int, "Stock"]:
-        """Repeats the change from `earlier` to this stock, as often as every count that falls stays above its reserve.
+    def free(self) -> dict[str, tuple[int, ...]]:
+        return {pool.resource: pool.free for pool in self.pools} | {bank.resource: bank.free for bank in self.banks}
+
+    def only(self, resources: Collection[str]) -> "State":
+        """Cuts it down to the resources that one pod asks for. Hugepages that no zone lists get an empty bank."""
+        memory = None
+        if self.memory and (wanted := list(filter(is_memory, resources))):
+            by_name, nothing = {bank.resource: bank for bank in self.banks}, (0,) * len(self.memory.groups)
+            banks = tuple(by_name.get(name) or Bank(name, nothing, nothing) for name in wanted)
+            memory = Memory(banks, self.memory.groups)
+        return State(tuple([pool for pool in self.pools if pool.resource in resources]), memory)
+
+    def summary(self, limits: Mapping[str, int]) -> tuple[int, ...]:
+        """Lists all that matters to requests within these limits, so states with equal summaries give one answer."""
+        counts: list[int] = []
+        for pool in self.pools:
+            if limit := limits.get(pool.resource):
+                counts += [count if count < limit else limit for count in pool.free]
+        if self.memory:
+            for bank in self.memory.banks:
+                if limit := limits.get(bank.resource):
+                    counts += [size if size < limit else limit for size in bank.free + bank.allocatable]
+            counts += self.memory.groups
+        return tuple(counts)
+
+    def settled(self) -> "State":
+        """Returns it as the next pod finds it."""
+        return State(tuple([pool.settled() for pool in self.pools]), self.memory and self.memory.settled())
+
+    def with_free(self, free: Mapping[str, Sequence[int]], groups: tuple[Mask, ...] | None = None) -> "State":
+        """Replaces the free counts of some resources, and the memory groups if they are given."""
+        pools = tuple(pool._replace(free=tuple(free.get(pool.resource, pool.free))) for pool in self.pools)
+        banks = tuple(bank._replace(free=tuple(free.get(bank.resource, bank.free))) for bank in self.banks)
+        return State(pools, self.memory and Memory(banks, groups or self.memory.groups))
+
+    def taken_since(self, before: "State", pod: str) -> Iterator[Portion]:
+        """Lists what one pod's admission took. Call it before `settled`, which forgets what is an init container's."""
+        free = before.free()
+        for pool in self.pools:
+            for place, had, has in zip(pool.places, free[pool.resource], pool.free, strict=True):
+                if had > has:
+                    yield Portion(pod, pool.resource, zones_in(place), had - has)
+        for bank in self.banks:
+            for group in sorted(set(self.memory.groups if self.memory else ())):
+                taken = sum_in(group, free.get(bank.resource, bank.free)) - sum_in(group, bank.free)
+                for_init = min(taken, bank.reusable_in(group))
+                if for_init:
+                    yield Portion(pod, bank.resource, zones_in(group), for_init, lasting=False)
+                if taken > for_init:
+                    yield Portion(pod, bank.resource, zones_in(group), taken - for_init)
+
+    def released(self, leaving: Collection[Portion], staying: Iterable[Portion]) -> "State":
+        """Gives the leaving portions back. A zone leaves its memory group with its last block."""
+        pools = {pool.resource: pool for pool in self.pools}
+        banks = {bank.resource: bank for bank in self.banks}
+        for _, resource, zones, amount, _ in leaving:
+            if resource in pools:
+                pools[resource] = pools[resource].give_back(amount, mask_of(zones))
+            elif resource in banks:
+                banks[resource] = banks[resource].give_back(amount, mask_of(zones))
+        if self.memory is None:
+            return State(tuple(pools.values()), None)
+        vacated = _memory_zones(leaving) - _memory_zones(staying)
+        groups = tuple(0 if zone in vacated else group for zone, group in enumerate(self.memory.groups))
+        return State(tuple(pools.values()), Memory(tuple(banks.values()), groups))
+
+    def skip_ahead(self, earlier: "State", reserve: Mapping[str, int], most: int) -> tuple[int, "State"]:
+        """Repeats the change from `earlier` to this state, as often as every count that falls stays above its reserve.
 
         Until then no comparison with a request can turn out otherwise, so further copies of a pod go the same way.
         """
-        now, before = self._free(), earlier._free()
+        now, before = self.free(), earlier.free()
         if self.memory and earlier.memory and self.memory.groups != earlier.memory.groups:
             return 0, self
         steps = {name: [old - new for old, new in zip(before[name], now[name], strict=True)] for name in now}
@@ -42,103 +106,61 @@ class Stock(NamedTuple):
         times = min([most, *((free - reserve.get(name, 0)) // step for name, free, step in falling)])
         if times <= 0:
             return 0, self
-        left = {
-            name: tuple(free - times * step for free, step in zip(now[name], steps[name], strict=True)) for name in now
-        }
-        memory = self.memory and self.memory._replace(
-            banks=tuple(bank._replace(free=left[bank.resource]) for bank in self.memory.banks)
-        )
-        return times, Stock(tuple(pool._replace(free=left[pool.resource]) for pool in self.pools), memory)
-
-    def _free(self) -> dict[str, tuple[int, ...]]:
-        banks = self.memory.banks if self.memory else ()
-        return {pool.resource: pool.free for pool in self.pools} | {bank.resource: bank.free for bank in banks}
+        left = {name: [free - times * step for free, step in zip(now[name], steps[name], strict=True)] for name in now}
+        return times, self.with_free(left)
 
 
-def has_unplaced_devices(resource: str, node: ClusterNode, topology: Topology) -> bool:
-    """Whether the zones' counts don't add up to the node's, and the object doesn't say which devices cause that."""
-    return (
-        is_device(resource)
-        and resource not in topology.devices
-        and topology.total(resource).allocatable != node.allocatable.get(resource, 0)
-    )
+def read_state(topology: Topology, *, empty: bool = False) -> State:
+    """Reads the state from a node's object. With `empty`, it is as it would be with no pod."""
+    return State(read_pools(topology, empty=empty), _memory(topology, empty) if topology.pins(MEMORY) else None)
 
 
-def possible_stocks(amounts: Mapping[str, Collection[int]], node: ClusterNode, topology: Topology) -> list[Stock]:
-    """Of the resources in `amounts`, which has every size of request that will be made for each."""
-    policy = topology.config and topology.config.topology_policy
-    choices: list[list[Pool]] = []
-    for name in sorted(amounts, key=lambda name: name == CPU):
-        if is_memory(name):
-            continue
-        pool = _cpus(topology) if name == CPU else _devices(name, topology)
-        if policy == "none":
-            choices.append([Pool(name, (sum(pool.capacity),), (sum(pool.free),), (0,))])
-        elif policy == "single-numa-node" or name == CPU:
-            choices.append([pool])
-        else:
-            choices.append(list(_with_unseen_devices(pool, _unseen(pool, node, topology), amounts[name])))
-    memory = _memory([name for name in amounts if is_memory(name)], node, topology)
-    return [Stock(pools, memory) for pools in product(*choices)]
+def read_pools(topology: Topology, *, empty: bool) -> tuple[Pool, ...]:
+    pools = [_devices(name, topology, empty) for name in topology.resources if is_device(name)]
+    if topology.pins(CPU):
+        figures = [zone.figures(CPU) for zone in topology.zones]
+        capacity = tuple(zone.capacity // MILLI for zone in figures)
+        pools.append(Pool(CPU, capacity, tuple(_free(zone, empty) // MILLI for zone in figures), (0,) * len(figures)))
+    if topology.config and topology.config.topology_policy == "none":  # The managers then ignore zones.
+        return tuple(Pool(pool.resource, (sum(pool.capacity),), (sum(pool.free),), (0,)) for pool in pools)
+    return tuple(pools)
 
 
-def _cpus(topology: Topology) -> Pool:
-    figures = [zone.figures(CPU) for zone in topology.zones]
-    capacity, free = (tuple(zone[field] // MILLI for zone in figures) for field in (0, 2))
-    return Pool(CPU, capacity, free, (0,) * len(free))
-
-
-def _devices(name: str, topology: Topology) -> Pool:
+def _devices(name: str, topology: Topology, empty: bool) -> Pool:
     figures = [zone.figures(name) for zone in topology.zones]
+    offered = tuple(_free(zone, empty) for zone in figures)
     if name not in topology.devices:
-        free = tuple(zone.available for zone in figures)
-        return Pool(name, tuple(zone.capacity for zone in figures), free, (0,) * len(free))
-    groups = {
-        sum(1 << zone for zone in group.zones): group for group in topology.devices[name] if group.zones is not None
-    }
+        return Pool(name, tuple(zone.capacity for zone in figures), offered, (0,) * len(offered))
+    groups = {mask_of(group.zones): group for group in topology.devices[name] if group.zones is not None}
     others = tuple(mask for mask in groups if mask.bit_count() != 1)
-    places = [groups.get(mask) for mask in (*(1 << zone for zone in range(len(figures))), *others)]
-    counts = [group.free if group else 0 for group in places]
-    for zone, offered in enumerate(figures):  # An estimate lowers a zone's figure without naming a device.
-        shared = sum(groups[mask].free for mask in others if mask >> zone & 1)
-        counts[zone] = max(0, min(counts[zone], offered.available - shared))
-    return Pool(name, tuple(group.known if group else 0 for group in places), tuple(counts), (0,) * len(counts), others)
+    places = (*(1 << zone for zone in range(len(figures))), *others)
+    free = {mask: group.healthy if empty else group.free for mask, group in groups.items()}
+    counts = [free.get(mask, 0) for mask in places]
+    for zone, most in enumerate(offered):  # An estimate lowers a zone's figure without naming a device.
+        shared = sum(free[mask] for mask in others if mask >> zone & 1)
+        counts[zone] = max(0, min(counts[zone], most - shared))
+    capacity = tuple(groups[mask].known if mask in groups else 0 for mask in places)
+    return Pool(name, capacity, tuple(counts), (0,) * len(counts), others)
 
 
-def _unseen(pool: Pool, node: ClusterNode, topology: Topology) -> int:
-    """How many unhealthy devices there are whose zones the object doesn't give."""
-    published = sum(group.known for group in topology.devices.get(pool.resource, ()) if group.zones is None)
-    return max(published, node.capacity.get(pool.resource, 0) - sum(pool.capacity))
-
-
-def _with_unseen_devices(pool: Pool, unseen: int, amounts: Collection[int]) -> Iterator[Pool]:
-    """They can't be granted, but lower the fewest zones for a request. Gives a pool for each effect that they can have.
-
-    At one end they are in no zone that matters, and at the other all in every zone.
-    """
-    yield pool
-    if not unseen:
-        return
-    places = (*pool.other_places, all_zones(pool.zone_count))
-    seen = {tuple(PoolNeed(pool, amount).width for amount in amounts)}
-    for helping in range(1, min(unseen, max(amounts)) + 1):
-        wider = Pool(pool.resource, (*pool.capacity, helping), (*pool.free, 0), (*pool.reusable, 0), places)
-        if (widths := tuple(PoolNeed(wider, amount).width for amount in amounts)) not in seen:
-            seen.add(widths)
-            yield wider
-
-
-def _memory(resources: Collection[str], node: ClusterNode, topology: Topology) -> Memory | None:
-    if not resources:
-        return None
+def _memory(topology: Topology, empty: bool) -> Memory:
     zones, banks = topology.zones, []
-    for name in resources:
+    for name in filter(is_memory, topology.resources):
         figures = [zone.figures(name) for zone in zones]
-        banks.append(Bank(name, tuple(zone.allocatable for zone in figures), tuple(zone.available for zone in figures)))
+        free = tuple(_free(zone, empty) for zone in figures)
+        banks.append(Bank(name, tuple(zone.allocatable for zone in figures), free))
     bits = {zone.name: 1 << index for index, zone in enumerate(zones)}
     groups = tuple(
         sum(bits.get(name, 0) for name in set(zone.memory_group))
         or bits[zone.name] * any(held(figures) for name, figures in zone.resources.items() if is_memory(name))
         for zone in zones
     )
-    return Memory(tuple(banks), groups, node.kubelet_version >= _GUARDS_GROUPS_FROM)
+    return Memory(tuple(banks), (0,) * len(zones) if empty else groups)
+
+
+def _free(figures: Figures, empty: bool) -> int:
+    return figures.allocatable if empty else figures.available
+
+
+def _memory_zones(portions: Iterable[Portion]) -> set[int]:
+    return {zone for portion in portions if is_memory(portion.resource) for zone in portion.zones}

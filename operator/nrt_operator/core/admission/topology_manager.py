@@ -8,8 +8,9 @@ from math import ceil, prod
 from typing import NamedTuple, Protocol
 
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
+from nrt_operator.core.admission.fit import Shortage
 from nrt_operator.core.admission.masks import MAX_COMBINED_ZONES, Mask, all_zones, every_mask, masks_of_width, zones_in
-from nrt_operator.core.admission.refusals import MISALIGNED, RefusedError, Shortage, UndecidedError
+from nrt_operator.core.admission.refusals import MISALIGNED, RefusedError, UndecidedError
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.wording import count
 

@@ -1,9 +1,11 @@
-"""Which nodes have a pod of our agent."""
+"""Which nodes have a pod of our agent, and which are meant to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nrt_operator.core.cluster.selection import parse_selection
+from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.values.names import AGENT_POD_SELECTOR
 
 _LABELS = tuple(label.split("=") for label in AGENT_POD_SELECTOR.split(","))
@@ -23,6 +25,18 @@ def parse_agent_pod(body: Mapping[str, Any]) -> AgentPod:
     return AgentPod(
         metadata["namespace"], metadata["name"], spec.get("nodeName") or _intended_node(spec), is_ready(body)
     )
+
+
+def parse_agent_pool(daemon_set: Mapping[str, Any]) -> Selection:
+    """Reads which nodes one of the agents' DaemonSets selects."""
+    return parse_selection(daemon_set["spec"]["template"]["spec"])
+
+
+def is_meant_for_agent(node: ClusterNode, pools: Iterable[Selection]) -> bool:
+    """Whether one of the DaemonSets selects the node. Taints that tell of its condition pass, so they don't count."""
+    taints = [taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/")]
+    healthy = replace(node, taints=taints, cordoned=False, ready="True")
+    return any(pool.obstacle(healthy) is None for pool in pools)
 
 
 def is_agent(labels: Mapping[str, str]) -> bool:

@@ -13,6 +13,7 @@ class DisruptionBudget(NamedTuple):
     name: str
     allowed: int  # How many of its pods may be evicted now
     selector: Sequence[Requirement] | None  # None selects no pod, and an empty one all.
+    disrupted: frozenset[str] = frozenset()  # The names of pods that `allowed` counts as evicted already
 
     def covers(self, labels: Mapping[str, str]) -> bool:
         """For a pod of its namespace."""
@@ -21,7 +22,11 @@ class DisruptionBudget(NamedTuple):
 
 def parse_budget(body: Mapping[str, Any]) -> DisruptionBudget:
     metadata, selector = body["metadata"], body["spec"].get("selector")
-    allowed = (body.get("status") or {}).get("disruptionsAllowed", 0)
+    status = body.get("status") or {}
     return DisruptionBudget(
-        metadata["namespace"], metadata["name"], allowed, None if selector is None else parse_label_selector(selector)
+        metadata["namespace"],
+        metadata["name"],
+        status.get("disruptionsAllowed", 0),
+        None if selector is None else parse_label_selector(selector),
+        frozenset(status.get("disruptedPods") or ()),
     )

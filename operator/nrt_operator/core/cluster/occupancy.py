@@ -1,12 +1,14 @@
 """Who holds what in each zone: the holders annotation, completed from the node's pods."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nrt_operator.core.accounting.pods import Pod, PodName
 from nrt_operator.core.cluster.dra import CPU_DRIVER, NodeDevices, amount_used
+from nrt_operator.core.topology.coverage import pod_token
 from nrt_operator.core.topology.holders import Holder, Holders, decode_holders
+from nrt_operator.core.topology.portions import Portion, decode_portions
 from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ParseError
@@ -60,6 +62,43 @@ def find_occupancy(topology: Topology, pods: Iterable[Pod], dra: NodeDevices | N
     occupancy = _from_annotation(topology, by_key)
     shares = _with_claims(occupancy.shares, dra, topology, by_key) if dra and dra.devices else occupancy.shares
     return replace(occupancy, shares=sorted(shares, key=_zone_order))
+
+
+def find_portions(topology: Topology, pods: Sequence[Pod]) -> tuple[Sequence[Portion], str | None]:
+    """Tells what each pod would give back, and why that is incomplete if it is.
+
+    Objects of earlier releases lack the attribute for it, and their holders annotation stands in.
+    """
+    if text := topology.attributes.get(names.POD_PORTIONS):
+        by_token = {pod_token(pod.uid): "/".join(pod.key) for pod in pods}
+        try:
+            return decode_portions(text, by_token, len(topology.zones)), None
+        except ParseError as error:
+            return (), str(error)
+    occupancy = find_occupancy(topology, pods)
+    portions = list(_portions(occupancy.shares, topology))
+    if occupancy.gap:  # Pods that were left out may keep any zone in its memory group.
+        portions.append(Portion("", names.MEMORY, tuple(range(len(topology.zones))), 0))
+    return portions, occupancy.gap
+
+
+def _portions(shares: Iterable[Share], topology: Topology) -> Iterator[Portion]:
+    positions, devices = (
+        {zone.name: index for index, zone in enumerate(topology.zones)},
+        defaultdict[tuple[str, str, str], set[int]](set),
+    )
+    for share in shares:
+        if share.kind != RESERVED and positions.keys() >= set(share.zones):
+            zones = tuple(positions[zone] for zone in share.zones)
+            amounts = {names.CPU: len(share.cpus), **share.memory}
+            yield from (Portion(share.owner, name, zones, amount) for name, amount in amounts.items() if amount)
+            for resource, ids in share.devices.items():
+                for device in ids:  # One on several zones is in several shares.
+                    devices[share.owner, resource, device].update(zones)
+    counts = Counter((owner, resource, tuple(sorted(zones))) for (owner, resource, _), zones in devices.items())
+    for (owner, resource, zones), amount in counts.items():
+        figures = topology.total(resource)  # Any of the unhealthy ones may be this pod's, and wouldn't come free.
+        yield Portion(owner, resource, zones, max(0, amount - (figures.capacity - figures.allocatable)))
 
 
 def _zone_order(share: Share) -> tuple[bool, int, list[tuple[int, str]]]:

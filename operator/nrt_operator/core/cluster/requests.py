@@ -3,12 +3,15 @@
 Follows PodRequests and PodLimits in k8s.io/component-helpers/resource/helpers.go.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from nrt_operator.core.accounting.pods import MIRROR_POD, Container, ContainerKind, Pod, parse_pod
-from nrt_operator.core.values.names import CPU, is_device, is_memory
+from nrt_operator.core.topology.reading import Topology
+from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
 from nrt_operator.core.values.quantity import parse_amount, parse_amounts
 
 Amounts = Mapping[str, int]
@@ -17,6 +20,7 @@ _Body = Mapping[str, Any]
 
 PODS = "pods"  # Each pod takes one of these from its node.
 DEFAULT_SCHEDULER = "default-scheduler"
+NOT_STARTED = 10**14  # Later than any start
 
 _SUMS_RESIZES_BY_POD = (1, 37)
 
@@ -28,7 +32,21 @@ class Failure(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
+class Shape:
+    """All that decides where a pod fits. Pods that differ only in their names and states have equal shapes."""
+
+    key: str
+    pod: Pod = field(compare=False)  # One of that shape
+    pinned: bool = field(compare=False)
+
+    @cached_property
+    def largest(self) -> Sequence[tuple[str, int]]:
+        """The most that any one container would pin of each resource."""
+        return list(largest(exclusive_requests(self.pod, container) for container in self.pod.containers).items())
+
+
+@dataclass(frozen=True)
 class CountedPod:
     """A pod, with what the scheduler counts for it."""
 
@@ -41,10 +59,27 @@ class CountedPod:
     tied_to_node: bool = False  # A DaemonSet's or a static pod, which comes back if it is removed
     resized: Mapping[str, Amounts] = field(default_factory=dict)  # By container: a grant that differs from its spec
     failure: Failure | None = None
+    started: int = NOT_STARTED  # The digits of its start time, which sort as times do
 
     @property
     def name(self) -> str:
         return f"{self.pod.namespace}/{self.pod.name}"
+
+    @cached_property
+    def shape(self) -> Shape:
+        pod = self.pod
+        facts = (pod.containers, pod.guaranteed, pod.pod_level_resources, pod.pod_level_requests, self.requests)
+        return Shape(repr(facts), pod, is_pinned(pod))
+
+    def named(self, namespace: str, name: str, **fields: Any) -> "CountedPod":
+        """Gives a pod of the same shape with another name. `fields` are further ones of its Pod."""
+        return self.changed(pod=replace(self.pod, namespace=namespace, name=name, **fields))
+
+    def changed(self, **fields: Any) -> "CountedPod":
+        """Like `dataclasses.replace`, for fields that leave its shape as it is, which spares working that out again."""
+        copy = replace(self, **fields)
+        vars(copy)["shape"] = self.shape
+        return copy
 
 
 def count_pod(body: _Body, version: Version = ()) -> CountedPod:
@@ -84,7 +119,23 @@ def count_pod(body: _Body, version: Version = ()) -> CountedPod:
             if size.allocated and size.allocated != size.wanted
         },
         failure=Failure(status.get("reason", ""), status.get("message", "")) if pod.phase == "Failed" else None,
+        started=start_of(status),
     )
+
+
+def start_of(status: _Body) -> int:
+    return int(re.sub(r"\D", "", status.get("startTime") or "")[:14] or NOT_STARTED)
+
+
+def is_pinned(pod: Pod, topology: Topology | None = None) -> bool:
+    """Whether any kubelet's managers have a say in the pod's admission, or whether that node's grant it something."""
+    pod_level = pod.guaranteed and pod.pod_level_resources
+    wanted = [request for container in pod.containers for request in exclusive_requests(pod, container).items()]
+    if topology is None:
+        return pod_level or bool(wanted)
+    if pod_level and topology.config and topology.config.feature_gates.get("PodLevelResourceManagers"):
+        wanted += [(MEMORY, 1), (CPU, 1)]
+    return any(amount and topology.pins(name) for name, amount in wanted)
 
 
 def exclusive_requests(pod: Pod, container: Container) -> dict[str, int]:

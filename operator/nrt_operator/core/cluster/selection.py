@@ -130,6 +130,12 @@ def parse_selection(spec: Mapping[str, object]) -> Selection:
     )
 
 
+def parse_volume_selection(spec: Mapping[str, object]) -> Selection:
+    """Reads the nodes from which a PersistentVolume can be reached."""
+    required = shape.mapping(spec.get("nodeAffinity")).get("required")
+    return parse_selection({"affinity": {"nodeAffinity": {_REQUIRED: required}}})
+
+
 def parse_label_selector(body: Mapping[str, object]) -> list[Requirement]:
     """A `matchLabels` and `matchExpressions` pair, all of whose requirements must hold."""
     labels = _labels(body.get("matchLabels"), "matchLabels")

@@ -4,7 +4,7 @@ Follows filter.go, pluginhelpers.go and nodeconfig/topologymanager.go in schedul
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, TOPOLOGY_POLICIES
 from nrt_operator.core.cluster.nodes import ClusterNode
@@ -20,17 +20,19 @@ _LEGACY_FILTERS = ("SingleNUMANodePodLevel", "SingleNUMANodeContainerLevel")
 _STORAGE = ("ephemeral-storage", "storage")
 
 
-def filter_objection(counted: CountedPod, topology: Topology | None, node: ClusterNode | None = None) -> str | None:
-    """Why the plugin would reject the node, if it would."""
+def filter_objection(
+    counted: CountedPod, topology: Topology | None, node: ClusterNode, available: Mapping[str, Sequence[int]]
+) -> str | None:
+    """Tells why the plugin would reject the node, if it would. `available` replaces figures of the object, by zone."""
     if topology is None or not (scope := _filtered_scope(topology)) or _is_passed_unseen(counted):
         return None
-    zones = _zones(topology)
+    zones = _zones(topology, available)
     for who, requests, stays in _steps(counted, scope):
         wanted, compared = [], {}
         for name, amount in requests.items():
             if not amount:
                 continue
-            if node and name not in node.allocatable:
+            if name not in node.allocatable:
                 return f"the Node has no {name}, so the topology plugin rejects every pod that requests it"
             if any(name in zone for zone in zones):
                 wanted.append(name)
@@ -47,7 +49,7 @@ def filter_objection(counted: CountedPod, topology: Topology | None, node: Clust
 
 
 def _filtered_scope(topology: Topology) -> str | None:
-    """None if the plugin doesn't filter the node. Each valid attribute overrides its part of the deprecated field."""
+    """Gives the scope by which the plugin filters the node, if it does. Attributes override the deprecated field."""
     policy, scope = topology.attributes.get(TOPOLOGY_POLICY), topology.attributes.get(TOPOLOGY_SCOPE)
     if not (policy == SINGLE_NUMA_NODE if policy in TOPOLOGY_POLICIES else topology.legacy_policy in _LEGACY_FILTERS):
         return None
@@ -55,7 +57,7 @@ def _filtered_scope(topology: Topology) -> str | None:
 
 
 def _is_passed_unseen(counted: CountedPod) -> bool:
-    """A BestEffort pod without devices."""
+    """Whether the pod is BestEffort and has no devices, which the plugin lets through."""
     pod = counted.pod
     requests = (request for container in pod.containers for request in container.requests.items())
     return not pod.pod_level_resources and not any(
@@ -63,17 +65,20 @@ def _is_passed_unseen(counted: CountedPod) -> bool:
     )
 
 
-def _zones(topology: Topology) -> list[dict[str, int]]:
+def _zones(topology: Topology, available: Mapping[str, Sequence[int]]) -> list[dict[str, int]]:
     """What is available in each zone that the plugin keeps."""
     return [
-        {name: figures.available for name, figures in zone.resources.items()}
-        for zone in topology.zones
+        {
+            name: available[name][position] if name in available else figures.available
+            for name, figures in zone.resources.items()
+        }
+        for position, zone in enumerate(topology.zones)
         if (number := _ZONE_NAME.fullmatch(zone.name)) and int(number[1]) <= _HIGHEST_ZONE
     ]
 
 
 def _steps(counted: CountedPod, scope: str) -> Iterator[tuple[str, Amounts, bool]]:
-    """The plugin takes a sidecar for an init container, and so doesn't subtract it."""
+    """Lists what the plugin compares in turn, and whether it then subtracts it. It takes a sidecar for an init."""
     containers = counted.pod.containers
     if scope == "pod":
         apps = total(container.requests for container in containers if container.kind == "app")

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from nrt_operator.core.cluster.manifests import Template, find_templates
 from nrt_operator.core.cluster.pod_specs import checked_quantities
 from nrt_operator.core.cluster.requests import PODS, Amounts
-from nrt_operator.core.planning.verdict import Verdict, free_for_pods
+from nrt_operator.core.planning.node_wide import free_for_pods
 from nrt_operator.core.reports.explanation import Explanation
+from nrt_operator.core.reports.verdict import Verdict
 from nrt_operator.core.values.errors import ParseError
 from nrt_operator.core.values.names import CPU, MEMORY, is_memory
 from nrt_operator.core.values.wording import resource_order

@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+from nrt_operator.core.admission.fit import Fit
 from nrt_operator.core.cluster.manifests import Template
-from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import find_occupancy
-from nrt_operator.core.cluster.requests import CountedPod, exclusive_requests
+from nrt_operator.core.cluster.requests import CountedPod
 from nrt_operator.core.cluster.schedulers import NamedScheduler, OurScheduler, SchedulerKind, named_scheduler
 from nrt_operator.core.cluster.selection import parse_selection
-from nrt_operator.core.cluster.survey import Survey
-from nrt_operator.core.planning.verdict import BEST_FIRST, Opinion, Standing, Verdict, judge, pinning_notes
-from nrt_operator.core.planning.victims import emptied
+from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.reports.make_room import RoomSearch, make_room
 from nrt_operator.core.reports.refused_pods import Rejection, examine, was_refused
-from nrt_operator.core.topology.reading import Topology
+from nrt_operator.core.reports.verdict import BEST_FIRST, Standing, Verdict, judge, pinning_notes
 from nrt_operator.core.values.wording import count, some
 
 
@@ -83,11 +82,6 @@ class Explanation:
         return sorted(groups, key=lambda group: (BEST_FIRST.index(group.standing), -len(group.verdicts)))
 
 
-def explain(template: Template, nodes: Iterable[ClusterNode], topologies: Mapping[str, Topology]) -> Explanation:
-    """For when nothing is known of the cluster but its nodes and their objects."""
-    return explain_in(Survey(list(nodes), topologies), template, {})
-
-
 def explain_in(
     survey: Survey,
     template: Template,
@@ -106,11 +100,12 @@ def explain_in(
     running = _same_shape(template.running, counted)
     served = {other.node for other in running} if template.per_node else set()
     verdicts, rejection = [], None
-    for node in survey.nodes:
+    for model in survey.models.values():
+        node = model.node
         if node is home and "uid" in template.body["metadata"] and not pod.admitted:  # It must not compete with itself.
-            node = replace(node, pods=[other for other in node.pods if other.name != counted.name])
+            model = survey.model_without(node, counted.name)
         obstacle = "it has its pod there already" if node.name in served else selection.obstacle(node)
-        verdict = _judge(counted_on(node.kubelet_version), node, survey, obstacle, scheduler.kind, template.per_node)
+        verdict = _judge(counted_on(node.kubelet_version), model, survey, obstacle, scheduler.kind, template.per_node)
         verdicts.append(verdict)
         if node.name == counted.node and was_refused(status):
             rejection = examine(counted, status, verdict)
@@ -135,19 +130,18 @@ def explain_in(
 
 
 def _judge(
-    counted: CountedPod, node: ClusterNode, survey: Survey, obstacle: str | None, kind: SchedulerKind, only_one: bool
+    counted: CountedPod, model: NodeModel, survey: Survey, obstacle: str | None, kind: SchedulerKind, only_one: bool
 ) -> Verdict:
-    topology = survey.topologies.get(node.name)
-    verdict = judge(counted, node, topology, kind, max_copies=1 if obstacle or only_one else None)
+    verdict = judge(counted, model, kind, max_copies=1 if obstacle or only_one else None)
     if obstacle:
-        return replace(
-            verdict, scheduler=Opinion("no", obstacle), excluded=True, copies=0, copies_exact=True, node_wide_copies=0
-        )
-    if verdict.fits == "no":
-        when_empty = judge(counted, *emptied(node, topology), kind, max_copies=1)
+        return replace(verdict, scheduler=Fit("no", obstacle), excluded=True, node_wide_copies=0)
+    if verdict.fits == "no" or (model.distrust and model.kubelet):
+        when_empty = judge(counted, model.emptied(), kind, max_copies=1)
         if when_empty.fits == "no":
-            verdict = replace(verdict, never=when_empty.cause)
-    if survey.is_stale(node.name) and any(exclusive_requests(counted.pod, part) for part in counted.pod.containers):
+            verdict = replace(
+                verdict if verdict.fits == "no" else replace(when_empty, model=model), never=when_empty.cause
+            )
+    if counted.shape.pinned and model.topology and (model.distrust or survey.lacks_agent(model.name)):
         verdict = replace(verdict, stale=True)
     return verdict
 
@@ -185,14 +179,14 @@ def _count_replicas(template: Template, running: Sequence[CountedPod], verdicts:
 def _notes(verdicts: Sequence[Verdict], scheduler: NamedScheduler, outdated: int) -> Iterator[str]:
     if scheduler.stopped:
         yield f"it names the scheduler {scheduler.name}, which isn't running"
-    if stale := [verdict.node.name for verdict in verdicts if verdict.stale]:
+    if stale := [verdict.node.name for verdict in verdicts if verdict.stale and not verdict.model.distrust]:
         yield f"no ready agent pod keeps the figures of {some(stale)} current, so the answer there may be out of date"
-    passed = [verdict for verdict in verdicts if verdict.scheduler.admits == "yes"]
-    traps = sum(verdict.kubelet.admits == "no" for verdict in passed)
+    passed = [verdict for verdict in verdicts if verdict.scheduler.answer == "yes"]
+    traps = sum(verdict.kubelet.answer == "no" for verdict in passed)
     if traps and scheduler.kind in ("stock", "plugin"):
         nodes = count(traps, "node")
         yield f"{scheduler.name} may bind it to {nodes} whose kubelet refuses it; the NUMA extender prevents that"
-    if scheduler.kind == "extender" and any(verdict.kubelet.admits == "unknown" for verdict in passed):
+    if scheduler.kind == "extender" and any(verdict.kubelet.answer == "unknown" for verdict in passed):
         yield f"{scheduler.name} keeps it from nodes where it can't tell, unless it has `undecided: pass`"
     if outdated:
         yield f"it also has {count(outdated, 'pod')} with other requests, counted as staying"

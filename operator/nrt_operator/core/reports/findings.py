@@ -133,10 +133,7 @@ def _writers(topology: Topology, has_agent: bool) -> _Problems:
 
 
 def _fingerprint(node: ClusterNode, topology: Topology, scheduler: Scheduler) -> _Problems:
-    published = topology.attributes.get(names.FINGERPRINT) or topology.annotations.get(
-        names.LEGACY_FINGERPRINT_ANNOTATION
-    )
-    if not published:
+    if not (published := topology.fingerprint):
         fix = f"set podsFingerprint: true in {_AGENT_SETTINGS}"
         yield "fingerprint", "there is no fingerprint, so a caching scheduler never takes fresh figures", fix
         return

@@ -1,21 +1,15 @@
-"""The nodes on which removing the fewest pods would let another fit."""
+"""The nodes on which removing pods would let another fit, at the least cost."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nrt_operator.core.admission.refusals import UndecidedError
-from nrt_operator.core.cluster.budgets import DisruptionBudget
 from nrt_operator.core.cluster.requests import CountedPod
 from nrt_operator.core.cluster.schedulers import SchedulerKind
-from nrt_operator.core.planning.verdict import Verdict
-from nrt_operator.core.planning.victims import fewest_victims
-from nrt_operator.core.topology.reading import Topology
+from nrt_operator.core.planning.victims import Budgets, Victims, broken_budgets, find_victims
+from nrt_operator.core.reports.verdict import Verdict
 
 NODES_NAMED = 3
 NODES_SEARCHED = 200  # Those that lack the least
-
-Budgets = Mapping[str, Sequence[DisruptionBudget]]  # By pod
 
 
 class Clearance(NamedTuple):
@@ -37,24 +31,23 @@ class RoomSearch(NamedTuple):
 def make_room(
     pod: CountedPod, verdicts: Iterable[Verdict], scheduler: SchedulerKind, budgets: Budgets, spared: Collection[str]
 ) -> RoomSearch:
-    """For one more pod than each node has room for now.
+    """Finds room for one more pod than each node has room for now.
 
     DaemonSet and static pods are spared as well, since they would come straight back.
     """
     hopeful = (verdict for verdict in verdicts if verdict.standing not in ("never", "excluded"))
-    clearances, doubts = [], {}
+    found, doubts = dict[str, Victims](), {}
     for verdict in sorted(hopeful, key=lambda verdict: (verdict.copies, _shortfall(verdict)))[:NODES_SEARCHED]:
-        try:
-            found = list(_clearances(pod, verdict, scheduler, budgets, spared))
-        except UndecidedError as doubt:
-            doubts[verdict.node.name] = str(doubt)
-            continue
-        if found:
-            clearances.append(min(found, key=lambda clearance: (len(clearance.pods), bool(clearance.budgets))))
-        if sum(len(clearance.pods) == 1 and not clearance.budgets for clearance in clearances) == NODES_NAMED:
-            break
-    clearances.sort(key=lambda clearance: (bool(clearance.budgets), len(clearance.pods)))
-    return RoomSearch(clearances[:NODES_NAMED], doubts)
+        movable = [other for other in verdict.node.live_pods if not other.tied_to_node and other.name not in spared]
+        if doubt := verdict.model.without([other.name for other in movable]).doubt:
+            doubts[verdict.node.name] = doubt
+        elif (victims := _victims(pod, verdict, scheduler, movable, budgets)) and victims.pods:
+            found[verdict.node.name] = victims
+    best = sorted(found.items(), key=lambda item: item[1].cost)[:NODES_NAMED]
+    return RoomSearch(
+        [Clearance(node, sorted(each.names), each.best, broken_budgets(each.pods, budgets)) for node, each in best],
+        doubts,
+    )
 
 
 def _shortfall(verdict: Verdict) -> float:
@@ -65,27 +58,10 @@ def _shortfall(verdict: Verdict) -> float:
     return max(missing.pop((), 0), min(missing.values(), default=0))
 
 
-def _clearances(
-    pod: CountedPod, verdict: Verdict, scheduler: SchedulerKind, budgets: Budgets, spared: Collection[str]
-) -> Iterator[Clearance]:
-    """The smallest, and if a budget forbids that, the smallest among the pods that have none."""
-    node = verdict.node
-    topology = verdict.topology or Topology(node.name, (), None, {}, {}, ours=False, writers=())
-    movable = [other for other in node.live_pods if not other.tied_to_node and other.name not in spared]
-    movable.sort(key=lambda other: (bool(_forbidding([other.name], budgets)), other.priority))
-    names = [other.name for other in movable]
-    for candidates in (names, [name for name in names if name not in budgets]):
-        victims = fewest_victims(pod, node, topology, candidates, scheduler=scheduler, copies=verdict.copies + 1)
-        if victims is None or not victims.names:
-            return
-        forbidding = _forbidding(victims.names, budgets)
-        yield Clearance(node.name, sorted(victims.names), victims.fewest, forbidding)
-        if not forbidding:
-            return
-
-
-def _forbidding(pods: Iterable[str], budgets: Budgets) -> list[str]:
-    evictions = Counter(
-        (f"{budget.namespace}/{budget.name}", budget.allowed) for pod in pods for budget in budgets.get(pod, ())
+def _victims(
+    pod: CountedPod, verdict: Verdict, scheduler: SchedulerKind, movable: Sequence[CountedPod], budgets: Budgets
+) -> Victims | None:
+    copies = verdict.copies + 1
+    return find_victims(
+        verdict.model, movable, lambda model: model.fit(pod, scheduler, copies).copies == copies, pod.requests, budgets
     )
-    return sorted(name for (name, allowed), count in evictions.items() if count > allowed)

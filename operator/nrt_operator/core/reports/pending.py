@@ -8,7 +8,7 @@ from nrt_operator.core.cluster.manifests import Template
 from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.cluster.schedulers import OurScheduler, SchedulerKind, named_scheduler
 from nrt_operator.core.cluster.selection import parse_selection
-from nrt_operator.core.cluster.survey import Survey
+from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.reports.explanation import Explanation, explain_in
 
 _PREFIXES = {
@@ -39,7 +39,7 @@ def sort_alike(bodies: Iterable[Mapping[str, Any]]) -> list[AlikePods]:
     names, firsts = defaultdict(list), dict[str, Template]()
     for body in bodies:
         counted, spec = count_pod(body), body["spec"]
-        shape = (counted.pod.containers, counted.requests, counted.pod.guaranteed, parse_selection(spec))
+        shape = (counted.shape.key, parse_selection(spec))
         key = repr((shape, named_scheduler(body, {})[:2], bool(spec.get("schedulingGates"))))
         names[key].append(counted.name)
         if key not in firsts:

@@ -6,16 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
-from nrt_operator.core.admission.refusals import MISALIGNED, NO_SHARED_POOL, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE
+from nrt_operator.core.admission.refusals import NO_SHARED_POOL, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE, REFUSAL_REASONS
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import PODS, CountedPod
-from nrt_operator.core.planning.plugin_filter import filter_objection
-from nrt_operator.core.planning.verdict import Verdict, judge
+from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.reports.findings import Finding
+from nrt_operator.core.reports.verdict import Verdict, judge
 from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values.wording import count, resource_order, some
 
-_REASONS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, NO_SHARED_POOL, OUT_OF)
 _OUT_OF_FIGURES = re.compile(r"resource: (\S+), requested: \d+, used: (\d{1,30}), capacity: (\d{1,30})")
 # The managers' own words for a shortage. Any other UnexpectedAdmissionError has nothing to do with zones.
 _SHORTAGE = re.compile(r"not enough cpus|number of devices unavailable|\[memorymanager\]|failed to allocate cpus")
@@ -51,7 +50,7 @@ class Rejection(NamedTuple):
 
 
 def was_refused(status: Mapping[str, Any]) -> bool:
-    return status.get("phase") == "Failed" and status.get("reason", "").startswith(_REASONS)
+    return status.get("phase") == "Failed" and status.get("reason", "").startswith(REFUSAL_REASONS)
 
 
 def examine(counted: CountedPod, status: Mapping[str, Any], now: Verdict) -> Rejection:
@@ -78,8 +77,8 @@ def find_refusals(node: ClusterNode, topology: Topology | None) -> Iterator[Find
     """One finding for each cause. A Deployment can leave hundreds of such pods."""
     alike = defaultdict(list)
     for counted in node.pods:
-        if counted.failure and counted.failure.reason.startswith(_REASONS):
-            now = judge(counted, node, topology, max_copies=1)
+        if counted.failure and counted.failure.reason.startswith(REFUSAL_REASONS):
+            now = judge(counted, NodeModel.of(node, topology), "plugin", max_copies=1)
             alike[counted.failure.reason, _likely_cause(counted, *counted.failure, now)].append(counted.pod)
     for (reason, cause), pods in alike.items():
         names = some(["/".join(pod.key) for pod in pods])
@@ -108,10 +107,10 @@ def _likely_cause(counted: CountedPod, reason: str, message: str, now: Verdict) 
         return "the kubelet's message names no shortage, so zones are not the cause; read its log and the plugin's"
     if now.topology is None:
         return "the node has no NodeResourceTopology object, so the scheduler knew nothing of its zones"
-    if now.kubelet.admits == "yes":
+    if now.kubelet.answer == "yes":
         return "it would be admitted now, so the zones were fuller then than the scheduler knew"
     if not config or config.topology_policy != SINGLE_NUMA_NODE:
         return f"the scheduler's topology plugin filters only nodes whose policy is {SINGLE_NUMA_NODE}"
-    if not filter_objection(counted, now.topology, now.node):
+    if not now.model.plugin_objection(counted):
         return "the scheduler's topology plugin passes this pod, as it misses what init containers and sidecars keep"
     return "the scheduler's topology plugin rejects this node too, so the pod was placed without it or on older figures"

@@ -8,13 +8,13 @@ from xxhash import xxh64_hexdigest
 from nrt_operator.core.values.errors import ParseError, quote
 
 _PREFIX = "v1:"
-_DIGITS = 10
-_TOKEN = re.compile(f"[0-9a-f]{{{_DIGITS}}}")
+TOKEN_DIGITS = 10
+_TOKEN = re.compile(f"[0-9a-f]{{{TOKEN_DIGITS}}}")
 
 
 def pod_token(uid: str) -> str:
-    """From the UID as the kubelet knows it, which is `Pod.uid`."""
-    return xxh64_hexdigest(uid.encode())[:_DIGITS]
+    """Gives what stands for a pod in the object, from the UID as the kubelet knows it, which is `Pod.uid`."""
+    return xxh64_hexdigest(uid.encode())[:TOKEN_DIGITS]
 
 
 def encode_coverage(uids: Iterable[str]) -> str:

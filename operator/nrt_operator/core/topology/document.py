@@ -12,6 +12,7 @@ from nrt_operator.core.topology.devices import encode_devices
 from nrt_operator.core.topology.fingerprint import fingerprint, hashed_pods
 from nrt_operator.core.topology.holders import encode_holders
 from nrt_operator.core.topology.placement import encode_placement, locate_containers
+from nrt_operator.core.topology.portions import encode_portions
 from nrt_operator.core.topology.schema import Attribute, Document, Metadata, ResourceInfo, ZoneInfo
 from nrt_operator.core.values import names
 from nrt_operator.core.values.quantity import format_bytes
@@ -45,6 +46,7 @@ def describe(snapshot: Snapshot, options: Options, caches: PodCaches | None = No
     result, machine, config = account(snapshot, caches), snapshot.machine, snapshot.config
     resources = [name for name in result.zones[0].resources if _is_published(name, result, options)]
     attributes = _kubelet_attributes(snapshot, result) | _resource_attributes(result, options)
+    attributes[names.POD_PORTIONS] = encode_portions(snapshot, result, resources, caches)
     vectors: Mapping[int, str] = {}
     if method := options.fingerprint_method:
         pods = hashed_pods(snapshot.pods, options.informer_mode, method, options.exclusive_rule, resources)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from nrt_operator.core.accounting.figures import Figures
 from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, KubeletConfig
+from nrt_operator.core.topology.coverage import decode_coverage
 from nrt_operator.core.topology.devices import DeviceGroup, decode_devices
 from nrt_operator.core.topology.document import LEGACY_POLICIES, published_attributes, published_config
 from nrt_operator.core.topology.schema import Document, ZoneInfo
@@ -76,6 +77,23 @@ class Topology:
     def threads_per_core(self) -> int | None:
         text = self.attributes.get(names.THREADS_PER_CORE, "")
         return int(text) or None if text.isdecimal() and len(text) < 4 else None
+
+    @property
+    def covered(self) -> frozenset[str] | None:
+        """The tokens of the pods that the figures include. None if the object doesn't say, in a format that we know."""
+        try:
+            return decode_coverage(self.attributes.get(names.COVERED_PODS, ""))
+        except ParseError:
+            return None
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.attributes.get(names.FINGERPRINT) or self.annotations.get(names.LEGACY_FINGERPRINT_ANNOTATION)
+
+    @property
+    def tells_coverage(self) -> bool:
+        """Whether there is any way to know which pods the figures include."""
+        return bool(self.fingerprint) or self.covered is not None
 
     def lists(self, resource: str) -> bool:
         return any(resource in zone.resources for zone in self.zones)

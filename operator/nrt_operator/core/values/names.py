@@ -19,6 +19,9 @@ FREE_CPUS_ANNOTATION = "nrt-operator/free-cpus"  # A printer column shows one va
 WAKE_ANNOTATION = "nrt-operator/woken-at"
 LEGACY_FINGERPRINT_ANNOTATION = f"{GROUP}/fingerprint"
 
+REASON_PREFIX = "NUMA: "  # Of the extender's reasons for rejecting a node
+PREEMPTED_REASON = "PreemptionByScheduler"  # Of a victim's DisruptionTarget condition
+
 # Attributes of the object
 TOPOLOGY_POLICY = "topologyManagerPolicy"
 TOPOLOGY_SCOPE = "topologyManagerScope"
@@ -33,6 +36,7 @@ KNOWN, UNKNOWN = "known", "unknown"
 EXCLUDED_RESOURCES = "excludedResources"  # Joined by commas; absent when there are none.
 DEVICES_PREFIX = "devices/"  # Followed by a resource's name. See `core/topology/devices.py`.
 COVERED_PODS = "coveredPods"  # See `core/topology/coverage.py`.
+POD_PORTIONS = "podPortions"  # See `core/topology/portions.py`.
 ENDED_PODS = "endedPods"  # HELD while the kubelet doesn't release what ended pods held; absent otherwise.
 HELD = "held"
 THREADS_PER_CORE = "threadsPerCore"

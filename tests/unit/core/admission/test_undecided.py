@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from nrt_operator.core.accounting.snapshot import KubeletConfig
-from nrt_operator.core.admission.kubelet import admit
-from nrt_operator.core.admission.refusals import UndecidedError
 from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.requests import CountedPod
+from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.topology.document import Options, describe
 from nrt_operator.core.topology.reading import parse_topology
 from unit.snapshots import GPU, container, grant, machine, pod, snapshot
@@ -23,6 +23,10 @@ NINE_ZONES = {
 
 def topology(options=None, **fields):
     return parse_topology(describe(snapshot(**fields), options or Options()).document)
+
+
+def admission(new, zones, copies=1):
+    return NodeModel.of(NODE, zones).admission(CountedPod(new, None, {}, {}, {}), copies)
 
 
 def with_option(name, policy="single-numa-node"):
@@ -60,10 +64,11 @@ def with_option(name, policy="single-numa-node"):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_the_api_does_not_show_is_not_guessed(containers, zones, why):
-    with pytest.raises(UndecidedError, match=why):
-        admit(pod("new", *containers), NODE, zones, max_copies=1)
+    fit = admission(pod("new", *containers), zones)
+    assert fit.answer == "unknown"
+    assert why in fit.message
 
 
 def test_a_pod_that_pins_nothing_needs_no_object():
     burstable = pod("new", container(guaranteed=False), guaranteed=False)
-    assert admit(burstable, NODE, None, max_copies=7).copies == 7
+    assert admission(burstable, None, copies=7).copies == 7

@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
-from nrt_operator.core.accounting.pods import parse_pod
-from nrt_operator.core.admission.kubelet import admit
 from nrt_operator.core.cluster.nodes import parse_node
+from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.planning.arrivals import fit_in_any_order
+from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.topology.reading import parse_topology
 from unit.bodies import GPU, node, pod, topology
 
@@ -16,7 +16,9 @@ NODE = parse_node(node("a"))
 
 
 def is_proved(pods, free, **settings):
-    return fit_in_any_order(list(map(parse_pod, pods)), NODE, parse_topology(topology("a", free, **settings)))
+    return fit_in_any_order(
+        list(map(count_pod, pods)), NodeModel.of(NODE, parse_topology(topology("a", free, **settings)))
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_landings_are_not_listed_beside_a_pod_that_can_take_from_two_zones():
     assert not is_proved([*trainers, pod("p", 2, 2)], (16, 16))
 
 
-def test_a_pod_spills_into_other_zones_only_with_no_policy():
+def test_with_no_policy_a_pod_takes_from_every_zone():
     four_zones = {"gpus": (1, 1, 1, 1)}
     assert not is_proved([pod("p", 9)] * 2, (4, 4, 4, 4), policy="none", **four_zones)
     assert is_proved([pod("p", 2)] * 8, (0, 0, 0, 16), **four_zones)
@@ -64,17 +66,22 @@ def test_a_proof_holds_in_every_order_and_with_any_more_room(policy, scope):
     def any_pod():
         cpus = [random.randint(1, 6) for _ in range(random.choice([1, 1, 2]))]
         init = [random.randint(1, 6)] * random.choice([0, 0, 1])
-        return parse_pod(pod("p", *cpus, init=init, gpus=random.choice([0, 0, 0, 1, 2])))
+        return count_pod(pod("p", *cpus, init=init, gpus=random.choice([0, 0, 0, 1, 2])))
 
     def figures(free, gpus):
-        return parse_topology(topology("a", free, policy=policy, gpus=gpus, topologyManagerScope=scope))
+        return NodeModel.of(
+            NODE, parse_topology(topology("a", free, policy=policy, gpus=gpus, topologyManagerScope=scope))
+        )
 
     for _ in range(400):
         pods = [any_pod() for _ in range(random.randint(2, 3))]
         cpus, gpus = [random.randint(2, 16) for _ in range(2)], [random.randint(0, 2) for _ in range(2)]
-        if fit_in_any_order(pods, NODE, figures(cpus, gpus)):
+        if fit_in_any_order(pods, figures(cpus, gpus)):
             proofs += 1
             later = figures([random.randint(free, 16) for free in cpus], [random.randint(free, 2) for free in gpus])
-            for *earlier, last in permutations(pods):
-                assert admit(last, NODE, later, 1, after=earlier).placements
+            for order in permutations(pods):
+                model = later
+                for number, each in enumerate(order):
+                    assert model.admission(each).answer != "no"
+                    model = model.with_admitted(each.named("ns", str(number))) or model
     assert proofs >= 30

@@ -9,7 +9,7 @@ from nrt_operator.core.cluster.manifests import find_templates
 from nrt_operator.core.cluster.nodes import parse_node
 from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.cluster.schedulers import OurScheduler
-from nrt_operator.core.cluster.survey import Survey
+from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.reports.capacity import measure, shape_of
 from nrt_operator.core.reports.explanation import explain_in
 from nrt_operator.core.reports.pending import explain_waiting, sort_alike
@@ -93,7 +93,7 @@ def test_the_plugins_opinion_decides_only_for_a_pod_that_it_schedules(kind, fits
 
     (verdict,) = explain_in(survey(topology("n", [16, 16])), template(2, schedulerName="numa"), ours).verdicts
 
-    assert (verdict.kubelet.admits, verdict.fits) == ("yes", fits)
+    assert (verdict.kubelet.answer, verdict.fits) == ("yes", fits)
     assert "no zone lists memory" in (verdict.cause or verdict.notes[-1])
 
 
@@ -101,7 +101,9 @@ def test_the_plugins_opinion_decides_only_for_a_pod_that_it_schedules(kind, fits
 def test_an_answer_from_an_object_with_no_ready_agent_says_so(ready, stale):
     agents = {} if ready is None else {"n": [AgentPod("ns", "agent", "n", ready)]}
     explanation = explain_in(survey(topology("n", [16, 16]), agents=agents), template(2), {})
-    assert any("no ready agent" in note for note in explanation.notes) == explanation.verdicts[0].stale == stale
+    (verdict,) = explanation.verdicts
+    assert (verdict.stale, verdict.fits) == (stale, "unknown" if ready is False else "yes")
+    assert any("no ready agent" in note for note in explanation.notes) == (ready is None)
 
 
 @pytest.mark.parametrize(("version", "admits"), [((1, 35), "yes"), ((1, 36), "unknown")])
@@ -114,13 +116,13 @@ def test_a_pod_level_request_above_a_zone_depends_on_a_gate_that_the_object_does
         survey(topology("n", [16, 16], topologyManagerScope="pod"), version=version), whole, {}
     ).verdicts
 
-    assert verdict.kubelet.admits == admits
+    assert verdict.kubelet.answer == admits
 
 
 @pytest.mark.parametrize(("cpus", "admits"), [(4, "yes"), (3, "unknown"), (17, "no")])
 def test_policy_options_that_are_not_known_are_not_taken_to_be_off(cpus, admits):
     (verdict,) = explain_in(survey(topology("n", [16, 16], policyOptions="unknown")), template(cpus), {}).verdicts
-    assert verdict.kubelet.admits == admits
+    assert verdict.kubelet.answer == admits
 
 
 @pytest.mark.parametrize(("version", "admits"), [((1, 34), "no"), ((1, 37), "unknown")])
@@ -130,7 +132,7 @@ def test_an_admission_that_never_ends_is_no_yes(version, admits):
 
     (verdict,) = explain_in(survey(body, version=version), template(2, gpus=1), {}).verdicts
 
-    assert verdict.kubelet.admits == admits
+    assert verdict.kubelet.answer == admits
     assert "never finish" in verdict.kubelet.message
 
 
@@ -164,7 +166,7 @@ def test_capacity_stands_beside_node_wide_arithmetic_and_adds_up_by_label():
     half_used = {"pods": [count_pod(pod("old", 1, gpus=2, node="torn"))], "labels": {"pool": "a"}}
     nodes = survey(
         topology("empty", [16, 16]),
-        topology("torn", [16, 15], gpus=(1, 1)),
+        topology("torn", [16, 15], ["old"], gpus=(1, 1)),
         topology("unlabelled", [16, 16]),
         topology("cordoned", [16, 16]),
         empty={"labels": {"pool": "a"}},

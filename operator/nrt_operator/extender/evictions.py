@@ -1,0 +1,84 @@
+"""The writes of a preemption, as prepareCandidate in pkg/scheduler/framework/preemption makes them."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
+from nrt_operator.core.values.errors import ApiError
+from nrt_operator.core.values.names import PREEMPTED_REASON
+from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.paths import pod_path, segment
+from nrt_operator.live.pods import WatchedPod
+
+_STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+_JSON_PATCH = "application/json-patch+json"
+# The pod has gone, another has taken its name, or a patch's test has failed.
+_OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+async def evict(api: ApiServer, victims: Sequence[WatchedPod], preemptor: WatchedPod) -> None:
+    """Marks all the victims, and only then deletes them, so that the next process can finish what this one began."""
+    scheduler = preemptor.unbound.scheduler if preemptor.unbound else DEFAULT_SCHEDULER
+    await asyncio.gather(*(_mark(api, victim, preemptor, scheduler) for victim in victims))
+    await asyncio.gather(*(_delete(api, victim, preemptor, scheduler) for victim in victims))
+
+
+async def nominate(api: ApiServer, pod: WatchedPod, node: str) -> None:
+    """Sets `nominatedNodeName`, unless the pod has been bound meanwhile."""
+    patch = [
+        {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+        {"op": "test", "path": "/spec/nodeName", "value": None},
+        {"op": "add", "path": "/status/nominatedNodeName", "value": node},
+    ]
+    with _unless_overtaken():
+        await api.request("PATCH", f"{pod_path(pod.namespace, pod.name)}/status", patch, _JSON_PATCH)
+
+
+async def _mark(api: ApiServer, victim: WatchedPod, preemptor: WatchedPod, scheduler: str) -> None:
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": PREEMPTED_REASON,
+        "message": f"{scheduler}: preempting to accommodate a higher priority pod (pod {preemptor.uid})",
+        "lastTransitionTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    }
+    patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
+    with _unless_overtaken():
+        await api.request("PATCH", f"{pod_path(victim.namespace, victim.name)}/status", patch, _STRATEGIC_MERGE)
+
+
+async def _delete(api: ApiServer, victim: WatchedPod, preemptor: WatchedPod, scheduler: str) -> None:
+    """Deletes it with its own grace period, and records why."""
+    with _unless_overtaken():
+        await api.request("DELETE", pod_path(victim.namespace, victim.name), {"preconditions": {"uid": victim.uid}})
+        event = {
+            "metadata": {"name": f"{victim.name[:236].rstrip('-.')}.{time.time_ns():x}"},
+            "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "type": "Normal",
+            "reason": "Preempted",
+            "action": "Preempting",
+            "note": f"Preempted by pod {preemptor.uid} on node {victim.node}",
+            "regarding": _reference(victim),
+            "related": _reference(preemptor),
+            "reportingController": scheduler,
+            "reportingInstance": f"{scheduler}-extender"[:128],
+        }
+        with suppress(ApiError):  # As for any Event, losing it is no reason to stop.
+            await api.request("POST", f"/apis/events.k8s.io/v1/namespaces/{segment(victim.namespace)}/events", event)
+
+
+def _reference(pod: WatchedPod) -> dict[str, str]:
+    return {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+
+
+@contextmanager
+def _unless_overtaken() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in _OVERTAKEN:
+            raise

@@ -1,0 +1,130 @@
+"""Preemption: the scheduler's, through the preempt verb, and the extender's own where only zones are in the way.
+
+Default preemption sees room node-wide on a fragmented node, and so never frees a zone there.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from nrt_operator.core.values.errors import ApiError
+from nrt_operator.extender.evictions import evict, nominate
+from nrt_operator.extender.metrics import Metrics
+from nrt_operator.extender.planner import Offers, Plan, Planner
+from nrt_operator.extender.waiting import Waiting, WaitingPods
+from nrt_operator.extender.waker import Waker
+from nrt_operator.kube.client import ApiServer
+from nrt_operator.live.cluster_state import NOMINATION_SECONDS, ClusterState
+from nrt_operator.live.node_state import Claim
+from nrt_operator.live.pods import WatchedPod
+from nrt_operator.service.health import Health
+
+# A pod that was Unschedulable before may not change with this attempt. In this time the scheduler has tried its own
+# preemption, which sees more nodes.
+SETTLE_SECONDS = 0.15
+FRESH_SECONDS = 10.0  # After this, the nodes that passed the scheduler's filters may no longer do.
+LONGEST_RETRY_SECONDS = 60
+
+logger = logging.getLogger(__name__)
+
+
+class Preemptor:
+    """Makes one plan at a time, and claims its room at once, so that no two pods count on the same."""
+
+    def __init__(
+        self,
+        api: ApiServer,
+        cluster: ClusterState,
+        planner: Planner,
+        waiting: WaitingPods,
+        waker: Waker,
+        health: Health,
+        metrics: Metrics,
+        *,
+        frees_zones: bool,
+    ) -> None:
+        self._api, self._cluster, self._planner, self._waiting, self._waker = api, cluster, planner, waiting, waker
+        self._health, self._metrics, self._frees_zones = health, metrics, frees_zones
+        self._planning = asyncio.Lock()
+
+    async def review(self, pod: WatchedPod, offers: Offers) -> Plan | None:
+        """Answers the preempt verb. None if no node will do, or if the extender frees a zone elsewhere for less."""
+        async with self._planning:
+            entry = self._waiting.add(pod)
+            fragmented = entry.offered if self._frees_zones and pod.uid in self._waiting.rejected else ()
+            plan = await self._plan(entry, {**dict.fromkeys(fragmented, ()), **offers})
+            if plan and plan.node not in offers:
+                return None
+            self._waiting.rejected.pop(pod.uid, None)
+            if plan:
+                self._commit(pod, plan, "scheduler")
+            return plan
+
+    async def run(self) -> None:
+        while True:
+            self._waiting.news.clear()
+            requeue_after = await self.reconcile()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(requeue_after):
+                    await self._waiting.news.wait()
+
+    async def reconcile(self) -> float | None:
+        """Considers the most important pod that was just rejected. Returns the seconds until the next may be due."""
+        rejected, now = self._waiting.rejected, self._cluster.clock()
+        for entry in sorted(rejected.values(), key=lambda entry: -entry.pod.priority):
+            pod, age = self._cluster.pods.items.get(entry.pod.uid), now - entry.rejected_at
+            settle = SETTLE_SECONDS if entry.was_unschedulable else 0
+            if not self._may_free_zone(entry.pod):
+                del rejected[entry.pod.uid]
+            elif age > FRESH_SECONDS:
+                del rejected[entry.pod.uid]
+                self._retry_later(entry, set(entry.offered))
+            elif pod and pod.unbound and pod.unbound.unschedulable and age >= settle:
+                await self._free_zone(entry, pod)
+                return 0
+        return SETTLE_SECONDS / 3 if rejected else None
+
+    def _may_free_zone(self, pod: WatchedPod) -> bool:
+        allowed = self._frees_zones and pod.unbound and pod.unbound.may_preempt
+        return bool(allowed) and self._cluster.has_pods_below(pod.priority)
+
+    async def _free_zone(self, entry: Waiting, pod: WatchedPod) -> None:
+        try:
+            async with self._planning:
+                if self._waiting.rejected.pop(pod.uid, None) is None or self._health.why_not_ready():
+                    return
+                plan = await self._plan(entry, dict.fromkeys(entry.offered, ()))
+                if plan is None or pod.uid not in self._waiting.by_uid:  # It may have found a node meanwhile.
+                    return
+                self._commit(pod, plan, "extender")
+            await evict(self._api, plan.victims, pod)
+            # Without a victim that is terminating, the scheduler would clear the nomination at once.
+            awaited = plan.victims or any(each.preempted_for == pod.uid for each in plan.leaving)
+            if awaited and pod.nominated != plan.node:
+                await nominate(self._api, pod, plan.node)
+        except ApiError as error:
+            self._health.report("preempt", error, fails_readiness=False)
+            self._retry_later(entry, set(entry.offered))
+        else:
+            self._health.report("preempt", None)
+
+    async def _plan(self, entry: Waiting, offers: Offers) -> Plan | None:
+        plan, lagging = await self._planner.plan(entry.pod, offers)
+        self._retry_later(entry, set() if plan else lagging)
+        return plan
+
+    def _retry_later(self, entry: Waiting, nodes: set[str]) -> None:
+        """Has the scheduler try the pod again once one of the nodes has current figures, less often each time."""
+        entry.lagging = nodes
+        if nodes:
+            self._waker.retry_preemption(entry, min(2**entry.retries - 1, LONGEST_RETRY_SECONDS))
+
+    def _commit(self, pod: WatchedPod, plan: Plan, by: str) -> None:
+        before, victims = self._cluster.claims.get(pod.uid), frozenset(each.uid for each in plan.victims)
+        self._cluster.claim(Claim(pod, plan.node, "nominated", self._cluster.clock() + NOMINATION_SECONDS, victims))
+        if new := [each for each in plan.victims if not (before and each.uid in before.victims)]:
+            self._planner.note_victims(new)
+            self._metrics.preemptions.labels(by).inc()
+            self._metrics.victims.labels(by).inc(len(new))
+            fields = {"pod": pod.key, "node": plan.node, "victims": [each.key for each in plan.victims], "by": by}
+            logger.info("preempting", extra=fields | {"violations": plan.cost.violations})

@@ -90,6 +90,9 @@ class Scheduler(Program):
             "leaderElection": {"leaderElect": False},
             "clientConnection": {"kubeconfig": str(plane.kubeconfig)} | fields.pop("clientConnection", {}),
         }
-        config |= {"percentageOfNodesToScore": 100, "extenders": [ours]} if extender else {}
+        if extender:
+            every_node = {"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": 100}}
+            profile = {"schedulerName": "default-scheduler", "pluginConfig": [every_node]}
+            config |= {"percentageOfNodesToScore": 100, "profiles": [profile], "extenders": [ours]}
         file.write_text(json.dumps(config | fields))
         self.spawn([folder(plane.version) / "kube-scheduler", f"--config={file}", "--secure-port=0", "-v=2"])

@@ -107,7 +107,7 @@ policy.go, ClusterRoles) would also grant the default scheduler's lease, and rev
 # It holds back a node that the agents' DaemonSet selects, until the node has its object.
 - apiGroups: [apps]
   resources: [daemonsets]
-  verbs: [list, watch]
+  verbs: [list]
 {{- end }}
 {{- if include "nrt.adopts" . }}
 # The webhook puts its certificate there.

@@ -41,6 +41,10 @@ profiles:
       - name: NodeResourceTopologyMatch
         args: {{- include "nrt.pluginArgs" . | nindent 10 }}
 {{- else }}
+    pluginConfig:
+      # It would stop at a sample of nodes, in which the extender may find no zone to free.
+      - name: DefaultPreemption
+        args: {minCandidateNodesPercentage: 100}
 # The extender sees only the nodes that the scheduler samples, and the one with room could be among the rest.
 percentageOfNodesToScore: 100
 extenders:

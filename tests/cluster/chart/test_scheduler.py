@@ -18,7 +18,7 @@ pytestmark = pytest.mark.cluster(controllers=True)
 VALUES = {"scheduler": {"enabled": True, "replicas": 1}, "controller": {"enabled": False}}
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 # Rights that only pods with volumes or DRA claims call for, a repeated Event, and the admission policy's marker
-NOT_EXERCISED = "persistentvolume|resourceclaims|devicetaintrules|events patch|policies|daemonsets watch"
+NOT_EXERCISED = "persistentvolume|resourceclaims|devicetaintrules|events patch|policies"
 
 
 def pod(name, cpus, **spec):

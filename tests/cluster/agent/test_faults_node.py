@@ -41,15 +41,17 @@ def test_what_a_kubelet_with_an_unreadable_static_pod_keeps_is_not_offered(clust
     agent.start()
     run(cluster, manifest("fill", container("app", 16, image="missing")), "Pending")
     run(cluster, manifest("job", container("app", 10, "8Gi"), restartPolicy="Never"))
+    topology.expect("cpu", [5, 0])
+    since = topology.mark()
     finish(cluster, "job")
-    topology.expect_attribute("endedPods", "held", within=30)
-    assert topology.latest.per_zone("cpu") == [5, 0]
+    topology.expect_attribute("endedPods", "held")
     assert topology.latest.per_zone("memory") == [18 * GI, 26 * GI]
     assert "staticPodPath" in agent.log
     create(cluster, manifest("refused", container("app", 6)))
     # Such a kubelet reports no refusal and completes no deletion, so only its log tells.
     wait("the refusal", lambda: 'pod="default/refused" reason="TopologyAffinityError"' in cluster.kubelet.log)
     delete(cluster, "refused", force=True)
+    topology.never_above("cpu", [5, 0], since)
 
     broken.unlink()
     cluster.kubelet.restart()

@@ -101,6 +101,7 @@ def test_another_root_moves_everything_but_the_device_plugins(settings_in):
         ("/etc/kubelet.conf.d/", {"/etc/kubelet.conf.d": "Directory"}, "--drop-ins"),
         # Their folders would show the pods' data without its cover.
         ("/var/lib/kubelet-config.yaml", {"/var/lib/kubelet-config.yaml": "File"}, "--file"),
+        ("/home/kubernetes/kubelet-config.yaml", {"/home/kubernetes/kubelet-config.yaml": "File"}, "--file"),
         ("/kubelet.yaml", {"/kubelet.yaml": "File"}, "--file"),
     ],
 )

@@ -26,8 +26,11 @@ What the agent's pod sees of its node. Takes a pool: its `kubelet` and `agent` v
     {{- $configFile = print "/host/kubelet" (trimPrefix $root .) -}}
   {{- else if hasSuffix ".d" . -}}
     {{- $paths = append $paths $mount -}}
-  {{- else if or (not $state) (hasPrefix (dir . | trimSuffix "/" | printf "%s/") $root) -}}
-    {{- /* The file alone: its folder would be in the agent's own container, or would show the root without its covers. */ -}}
+  {{- else if or (not $state) (hasPrefix (dir . | trimSuffix "/" | printf "%s/") $root) (eq (dir .) "/home/kubernetes") -}}
+    {{- /*
+    The file alone: its folder would be in the agent's own container, or would show the root without its covers. GKE mounts
+    the root a second time below /home/kubernetes (cluster/gce/gci/configure-helper.sh, prepare-mounter-rootfs).
+    */ -}}
     {{- $paths = append $paths (set $mount "file" true) -}}
   {{- else -}}
     {{- $paths = append $paths (merge (dict "path" (dir .) "propagated" true) $mount) -}}

@@ -1,6 +1,7 @@
 """Serves /healthz, /readyz and /metrics. They share the event loop, so a loop that is stuck answers none."""
 
 import os
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -27,15 +28,16 @@ async def serve_endpoints(health: Health, port: int) -> AsyncIterator[None]:
     await runner.setup()
     try:
         if port:
-            await _listen(runner, port)
+            await listen(runner, port, "set --port to another, or to 0")
         yield
     finally:
         await runner.cleanup()
 
 
-async def _listen(runner: web.ServerRunner, port: int) -> None:
+async def listen(runner: web.BaseRunner, port: int, advice: str, tls: ssl.SSLContext | None = None) -> None:
+    """Opens the port on every address. The error for one that can't be had ends with `advice`."""
     try:
-        await web.TCPSite(runner, port=port).start()
+        await web.TCPSite(runner, port=port, ssl_context=tls).start()
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise SettingError(f"can't listen on port {port}: {reason}; set --port to another, or to 0") from error
+        raise SettingError(f"can't listen on port {port}: {reason}; {advice}") from error

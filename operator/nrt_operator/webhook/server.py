@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import os
 import ssl
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,9 +11,10 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter
 
 from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
-from nrt_operator.core.values.errors import ParseError, SettingError
+from nrt_operator.core.values.errors import ParseError
 from nrt_operator.core.values.names import ADOPTED_LABEL
 from nrt_operator.core.values.shape import decode_json, fields, mapping, text
+from nrt_operator.service.endpoints import listen
 
 MAX_REQUEST_BYTES = 8 * 2**20  # The API server takes no object over 3 MiB.
 
@@ -64,10 +64,7 @@ async def serve(adopter: Adopter, port: int, tls: ssl.SSLContext) -> None:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
-        await web.TCPSite(runner, port=port, ssl_context=tls, backlog=1024).start()
+        await listen(runner, port, "set --webhook-port to another", tls)
         await asyncio.Event().wait()
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise SettingError(f"can't listen on port {port}: {reason}; set --webhook-port to another") from error
     finally:
         await runner.cleanup()

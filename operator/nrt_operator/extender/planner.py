@@ -155,6 +155,14 @@ class Planner:
         return Plan(state.name, [staying[name] for name in found.names], going, found.cost, revision)
 
 
+def still_stands(pod: WatchedPod, state: NodeState, chosen: Collection[str]) -> bool:
+    """Whether an earlier offer of the scheduler's still holds, as far as that node shows."""
+    if not (pod.unbound and state.node) or pod.unbound.selection.obstacle(state.node.node):
+        return False
+    others = (each for each in state.live_pods if each.uid not in chosen)
+    return not any(pod.ties.may_clash(pod.labels, each.ties, each.labels) for each in others)
+
+
 def _claimants(state: NodeState, pod: WatchedPod) -> list[WatchedPod]:
     return sorted((claim.pod for claim in outranking(state, pod)), key=lambda each: -each.priority)
 

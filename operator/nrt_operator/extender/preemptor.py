@@ -6,11 +6,13 @@ Default preemption sees room node-wide on a fragmented node, and so never frees 
 import asyncio
 import logging
 from contextlib import suppress
+from typing import NamedTuple
 
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.extender.evictions import evict, nominate
+from nrt_operator.extender.judge import Judge
 from nrt_operator.extender.metrics import Metrics
-from nrt_operator.extender.planner import Offers, Plan, Planner
+from nrt_operator.extender.planner import Offers, Plan, Planner, still_stands
 from nrt_operator.extender.waiting import Waiting, WaitingPods
 from nrt_operator.extender.waker import Waker
 from nrt_operator.kube.client import ApiServer
@@ -23,9 +25,18 @@ from nrt_operator.service.health import Health
 # preemption, which sees more nodes.
 SETTLE_SECONDS = 0.15
 FRESH_SECONDS = 10.0  # After this, the nodes that passed the scheduler's filters may no longer do.
+RETRY_POLL_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 60
 
 logger = logging.getLogger(__name__)
+
+
+class _Retry(NamedTuple):
+    """A preemption that was turned down, and is tried again once one of the nodes has current figures."""
+
+    nodes: frozenset[str]
+    not_before: float
+    offers: Offers  # Those of the nodes for which the scheduler had chosen victims
 
 
 class Preemptor:
@@ -35,6 +46,7 @@ class Preemptor:
         self,
         api: ApiServer,
         cluster: ClusterState,
+        judge: Judge,
         planner: Planner,
         waiting: WaitingPods,
         waker: Waker,
@@ -45,7 +57,8 @@ class Preemptor:
     ) -> None:
         self._api, self._cluster, self._planner, self._waiting, self._waker = api, cluster, planner, waiting, waker
         self._health, self._metrics, self._frees_zones = health, metrics, frees_zones
-        self._planning = asyncio.Lock()
+        self._judge, self._planning = judge, asyncio.Lock()
+        self._retries: dict[Waiting, _Retry] = {}
 
     async def review(self, pod: WatchedPod, offers: Offers) -> Plan | None:
         """Answers the preempt verb. None if no node will do, or if the extender frees a zone elsewhere for less."""
@@ -73,29 +86,58 @@ class Preemptor:
         rejected, now = self._waiting.rejected, self._cluster.clock()
         for entry in sorted(rejected.values(), key=lambda entry: -entry.pod.priority):
             pod, age = self._cluster.pods.items.get(entry.pod.uid), now - entry.rejected_at
-            settle = SETTLE_SECONDS if entry.was_unschedulable else 0
+            settled = age >= SETTLE_SECONDS or not entry.was_unschedulable
             if not self._may_free_zone(entry.pod):
                 del rejected[entry.pod.uid]
             elif age > FRESH_SECONDS:
                 del rejected[entry.pod.uid]
-                self._retry_later(entry, set(entry.offered))
-            elif pod and pod.unbound and pod.unbound.unschedulable and age >= settle:
-                await self._free_zone(entry, pod)
+                self._retry_later(entry, entry.offered, {})
+            elif pod and pod.unbound and pod.unbound.unschedulable and settled:
+                await self._preempt(entry, None)
                 return 0
-        return SETTLE_SECONDS / 3 if rejected else None
+        await self._retry_those_due()
+        if rejected:
+            return SETTLE_SECONDS / 3
+        return RETRY_POLL_SECONDS if self._retries else None
+
+    async def _retry_those_due(self) -> None:
+        """Has the scheduler try them again. It ignores that where its own filters left no node, so those are done here."""
+        now, states = self._cluster.clock(), self._cluster.nodes
+        self._retries = {
+            entry: retry for entry, retry in self._retries.items() if entry.pod.uid in self._waiting.by_uid
+        }
+        due = {entry: retry for entry, retry in self._retries.items() if retry.not_before <= now}
+        names = frozenset[str]().union(*{retry.nodes for retry in due.values()})
+        current = {name for name in names if name in states and not self._judge.lags(states[name])}
+        for entry in sorted(due, key=lambda entry: -entry.pod.priority):
+            if current.isdisjoint(due[entry].nodes) or self._retries.pop(entry, None) is None:
+                continue
+            entry.retries += 1
+            offers = {
+                name: uids
+                for name, uids in due[entry].offers.items()
+                if name in states and still_stands(entry.pod, states[name], uids)
+            }
+            if offers and self._frees_zones:
+                await self._preempt(entry, offers)
+            self._waker.wake_soon(entry)
 
     def _may_free_zone(self, pod: WatchedPod) -> bool:
         allowed = self._frees_zones and pod.unbound and pod.unbound.may_preempt
         return bool(allowed) and self._cluster.has_pods_below(pod.priority)
 
-    async def _free_zone(self, entry: Waiting, pod: WatchedPod) -> None:
+    async def _preempt(self, entry: Waiting, offers: Offers | None) -> None:
+        """Plans and evicts. Without `offers`, it is on the nodes that were just rejected for the pod."""
         try:
             async with self._planning:
-                if self._waiting.rejected.pop(pod.uid, None) is None or self._health.why_not_ready():
-                    return
-                plan = await self._plan(entry, dict.fromkeys(entry.offered, ()))
-                if plan is None or pod.uid not in self._waiting.by_uid:  # It may have found a node meanwhile.
-                    return
+                if offers is None and self._waiting.rejected.pop(entry.pod.uid, None) is None:
+                    return  # The scheduler has preempted for it meanwhile.
+                if reasons := self._health.why_not_ready():
+                    raise ApiError(f"can't preempt now: {reasons[0]}")
+                plan = await self._plan(entry, offers or dict.fromkeys(entry.offered, ()))
+                pod = self._cluster.pods.items.get(entry.pod.uid)
+                if plan is None or pod is None or self._waiting.by_uid.get(pod.uid) is not entry:
+                    return  # With a plan, the pod has gone or found a node during the search.
                 self._commit(pod, plan, "extender")
             await evict(self._api, plan.victims, pod)
             # Without a victim that is terminating, the scheduler would clear the nomination at once.
@@ -104,20 +146,24 @@ class Preemptor:
                 await nominate(self._api, pod, plan.node)
         except ApiError as error:
             self._health.report("preempt", error, fails_readiness=False)
-            self._retry_later(entry, set(entry.offered))
+            self._retry_later(entry, frozenset(offers or entry.offered), offers or {})
         else:
             self._health.report("preempt", None)
 
     async def _plan(self, entry: Waiting, offers: Offers) -> Plan | None:
         plan, lagging = await self._planner.plan(entry.pod, offers)
-        self._retry_later(entry, set() if plan else lagging)
+        self._retry_later(entry, frozenset(() if plan else lagging), offers)
         return plan
 
-    def _retry_later(self, entry: Waiting, nodes: set[str]) -> None:
-        """Has the scheduler try the pod again once one of the nodes has current figures, less often each time."""
-        entry.lagging = nodes
+    def _retry_later(self, entry: Waiting, nodes: frozenset[str], offers: Offers) -> None:
+        """Replaces the pod's retry, or with no nodes ends it. The pause grows with each one."""
+        self._retries.pop(entry, None)
         if nodes:
-            self._waker.retry_preemption(entry, min(2**entry.retries - 1, LONGEST_RETRY_SECONDS))
+            not_before = self._cluster.clock() + min(2 ** min(entry.retries, 10) - 1, LONGEST_RETRY_SECONDS)
+            self._retries[entry] = _Retry(
+                nodes, not_before, {name: uids for name, uids in offers.items() if uids and name in nodes}
+            )
+            self._waiting.news.set()
 
     def _commit(self, pod: WatchedPod, plan: Plan, by: str) -> None:
         before, victims = self._cluster.claims.get(pod.uid), frozenset(each.uid for each in plan.victims)

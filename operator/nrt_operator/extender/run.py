@@ -67,5 +67,5 @@ def assemble(
     metrics.arriving_pods.set_function(lambda: sum(len(state.arrivals) for state in cluster.nodes.values()))
     chooser = Chooser(cluster, judge, waiting, waker, VolumeWaits(api, cluster, health), settings.strategy)
     planner = Planner(cluster, judge, BudgetList(api, cluster))
-    preemptor = Preemptor(api, cluster, planner, waiting, waker, health, metrics, frees_zones=settings.preempt)
+    preemptor = Preemptor(api, cluster, judge, planner, waiting, waker, health, metrics, frees_zones=settings.preempt)
     return Verbs(cluster, chooser, preemptor, Binder(api, cluster, judge), health), waker

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from nrt_operator.live.cluster_state import ClusterState
@@ -23,8 +23,7 @@ class Waiting:
     not_before: float = -math.inf  # For the next wake-up
     rejected_at: float = -math.inf
     was_unschedulable: bool = False  # Before that rejection
-    lagging: set[str] = field(default_factory=set)  # Nodes where it might have preempted, but for their figures
-    retries: int = 0  # Wake-ups because one of those has caught up
+    retries: int = 0  # Of a preemption that was turned down on lagging figures
 
 
 class WaitingPods:

@@ -53,7 +53,6 @@ class Waker:
         self._to_look_at: dict[str, None] = {}  # Nodes, the last to change last
         self._to_look_at_later: set[str] = set()  # Nodes where time alone can make a difference
         self._to_wake: dict[str, Waiting] = {}
-        self._to_retry: dict[Waiting, float] = {}  # With the earliest time for it
         self._changed = asyncio.Event()
         self._looking = asyncio.Lock()
         self._next_look = -math.inf
@@ -66,9 +65,8 @@ class Waker:
         self._to_look_at_later.update(name for name, each in zip(nodes, rulings, strict=True) if each.until < math.inf)
         self._changed.set()
 
-    def retry_preemption(self, entry: Waiting, seconds: float) -> None:
-        """Wakes the pod once that time has passed, and one of its `lagging` nodes has caught up."""
-        self._to_retry[entry] = self._cluster.clock() + seconds
+    def wake_soon(self, entry: Waiting) -> None:
+        self._to_wake[entry.pod.uid] = entry
         self._changed.set()
 
     async def serve_those_above(self, priority: int) -> None:
@@ -93,7 +91,6 @@ class Waker:
             self._to_look_at = dict.fromkeys(self._to_look_at_later) | self._to_look_at
             self._to_look_at_later, self._next_look = set(), now + LOOK_AGAIN_SECONDS
         await self._look()
-        self._find_retries()
         await asyncio.sleep(gather_seconds)
         due, self._to_wake = [each for uid, each in self._to_wake.items() if uid in self._waiting.by_uid], {}
         await asyncio.gather(*(self._wake(each.pod) for each in due))
@@ -156,21 +153,11 @@ class Waker:
         if entry.wakeups > MAX_WAKEUPS:
             self._waiting.remove(pod.uid)
         else:
-            self._to_wake[pod.uid] = entry
+            self.wake_soon(entry)
         if entry.wakeups == 1 and pod.uid not in self._cluster.claims:
             self._cluster.claim(Claim(pod, state.name, "next", now + TURN_SECONDS))
         self._to_look_at[state.name] = None
         self._changed.set()
-
-    def _find_retries(self) -> None:
-        now = self._cluster.clock()
-        for entry, due in list(self._to_retry.items()):
-            states = (state for name in entry.lagging if (state := self._cluster.nodes.get(name)))
-            if entry.pod.uid not in self._waiting.by_uid or not entry.lagging:
-                del self._to_retry[entry]
-            elif now >= due and not all(map(self._judge.lags, states)):
-                entry.lagging, entry.retries = set(), entry.retries + 1
-                self._to_wake[entry.pod.uid] = entry
 
     async def _wake(self, pod: WatchedPod) -> None:
         patch = {"metadata": {"annotations": {WAKE_ANNOTATION: format_timestamp(time.time())}}}

@@ -10,6 +10,7 @@ from nrt_operator.core.topology.fingerprint import fingerprint
 from nrt_operator.core.values import names
 from nrt_operator.extender import judge
 from nrt_operator.extender.verbs import NotReadyError
+from nrt_operator.live.listings import list_agent_pools
 from nrt_operator.live.node_state import STALE_SECONDS
 from unit.bodies import node, pod, topology
 
@@ -83,6 +84,28 @@ def test_a_node_without_an_object_is_held_back_for_a_time_or_while_it_has_an_age
     assert verdict(rig, pod("new", 2)) == f"NUMA: {Distrust.AGENT_DOWN}"
     rig.see(agent(ready=True))
     assert verdict(rig, pod("new", 2)) is None
+
+
+@pytest.mark.parametrize(
+    ("pool", "taints", "held"), [("numa", [], True), ("other", [], False), ("numa", ["own"], False)]
+)
+def test_a_node_that_an_agent_daemon_set_selects_is_held_back_for_as_long_as_it_has_no_object(
+    clock, pool, taints, held
+):
+    body = node("a") | {"spec": {"taints": [{"key": key, "effect": "NoSchedule"} for key in taints]}}
+    body["metadata"]["labels"] = {"pool": pool}
+    rig = Rig(clock).sync()
+    rig.cluster.caches[1].apply("ADDED", body)
+    rig.objects["daemonsets"] = {"items": [{"spec": {"template": {"spec": {"nodeSelector": {"pool": "numa"}}}}}]}
+    asyncio.run(list_agent_pools(rig, rig.cluster, rig.health))
+    clock.now += 3600
+    assert verdict(rig, pod("new", 2)) == (judge.NO_OBJECT_YET.rejection if held else None)
+
+
+@pytest.mark.parametrize(("mark", "why"), [("kubeletDown", Distrust.KUBELET_AWAY), ("newWord", Distrust.DISOWNED)])
+def test_an_object_that_is_marked_untrusted_takes_no_pinned_pod_whatever_the_settings(clock, mark, why):
+    rig = Rig(clock, undecided="pass").sync(topology("a", (16, 16), **{names.UNTRUSTED: mark}))
+    assert (verdict(rig, pod("new", 2)), verdict(rig, pod("plain", 0))) == (f"NUMA: {why}", None)
 
 
 @pytest.mark.parametrize(("undecided", "passed"), [("reject", {"good"}), ("pass", {"good", "damaged", "no-policy"})])

@@ -9,7 +9,7 @@ from nrt_operator.extender import planner
 from nrt_operator.extender.judge import CLAIMED
 from nrt_operator.live.cluster_state import NOMINATION_SECONDS
 from nrt_operator.live.node_state import STALE_SECONDS
-from unit.bodies import occupied, pod, topology
+from unit.bodies import node, occupied, pod, topology
 
 from .rig import Rig
 
@@ -142,16 +142,23 @@ def test_victims_are_judged_by_figures_that_cover_a_pod_just_bound(clock, monkey
     assert asyncio.run(main()) == victims
 
 
-def test_a_preemption_that_was_turned_down_on_lagging_figures_is_tried_again(clock):
+@pytest.mark.parametrize(("preempt", "cordoned", "deleted"), [(True, False, 2), (True, True, 0), (False, False, 0)])
+def test_a_preemption_that_was_turned_down_on_lagging_figures_is_tried_again(clock, preempt, cordoned, deleted):
+    async def reconcile():
+        await rig.verbs.preemptor.reconcile()
+        await rig.waker.reconcile()
+
     figures, *pods = full()
-    rig = Rig(clock).sync(topology("a", (16, 16)), *pods)
+    rig = Rig(clock, preempt=preempt).sync(topology("a", (16, 16)), *pods)
     clock.now += STALE_SECONDS
     assert review(rig, URGENT, a=["low-0", "low-1"]) == {}
-    asyncio.run(rig.waker.reconcile())
+    asyncio.run(reconcile())
     assert rig.sent == []
+    rig.cluster.caches[1].apply("MODIFIED", node("a") | {"spec": {"unschedulable": cordoned}})
     rig.see(figures)
-    asyncio.run(rig.waker.reconcile())
-    assert rig.sent == [("PATCH", "urgent")]
+    asyncio.run(reconcile())
+    assert [method for method, _ in rig.sent].count("DELETE") == deleted
+    assert ("PATCH", "urgent") in rig.sent
 
 
 def test_the_extender_frees_a_zone_by_marking_deleting_and_nominating(clock):

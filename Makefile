@@ -52,9 +52,10 @@ agreement: $(VENV) ## Set explain's answers beside the real kubelet's, for PODS 
 	PYTHONPATH=tests $(BIN)/python -m lab.agreement --pods $(PODS)
 
 soak: PODS ?= 1000
+soak: PREEMPTIONS ?= 200
 soak: SEED ?= 0
-soak: $(VENV) ## Schedule PODS seeded pods through the extender, on six kubelets with mixed settings
-	MIXED_PODS=$(PODS) MIXED_SEED=$(SEED) $(BIN)/pytest -s tests/cluster/extender -k mixed_pods
+soak: $(VENV) ## Schedule PODS seeded pods through the extender, and then PREEMPTIONS urgent ones, on six kubelets
+	MIXED_PODS=$(PODS) PREEMPTIONS=$(PREEMPTIONS) SOAK_SEED=$(SEED) $(BIN)/pytest -s tests/cluster/extender -k "mixed_pods or urgent_pods"
 
 walk: STEPS ?= 100
 walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9 10 11

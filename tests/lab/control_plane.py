@@ -24,7 +24,8 @@ USERS = ("agent", "controller")
 
 _ETCD = "http://127.0.0.1:2379"
 _CONTROLLERS = (
-    "daemonset,deployment,replicaset,job,endpoint,endpointslice,garbagecollector,serviceaccount,root-ca-cert-publisher"
+    "daemonset,deployment,replicaset,job,endpoint,endpointslice,garbagecollector,serviceaccount,root-ca-cert-publisher,"
+    "disruption"
 )
 
 

@@ -107,9 +107,8 @@ def _probe_waiting_pods(fleet: Fleet, manifests: dict[str, dict]) -> Counter[str
             )
             result = wait("the probe", lambda: {outcome(fleet.api.get(f"{PODS}/probe"))} - {"on its way"}).pop()
             delete(fleet.cluster, "probe")
-            assert result == "refused" or "can't tell" in complaint(pod), (
-                f"{node} admits {pod['spec']}: {complaint(pod)}"
-            )
-            tally["refused probes" if result == "refused" else "admitted probes of undecided pods"] += 1
+            held_back = any(words in complaint(pod) for words in ("can't tell", "a kubelet restart"))
+            assert result == "refused" or held_back, f"{node} admits {pod['spec']}: {complaint(pod)}"
+            tally["refused probes" if result == "refused" else "admitted probes of pods that were held back"] += 1
     fleet.scheduler.resume()
     return tally

@@ -68,8 +68,8 @@ class Extender(Controller):
     command = "extender"
     url = "http://127.0.0.1:8888"
 
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster, 8082)
+    def __init__(self, cluster: Cluster, port: int = 8082) -> None:
+        super().__init__(cluster, port)
 
 
 class Scheduler(Program):

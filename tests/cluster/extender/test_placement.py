@@ -8,12 +8,11 @@ import pytest
 from lab import tools
 from lab.fleet import complaint
 from lab.fleet_workloads import MIXED_KUBELETS, run_jobs, run_mixed_pods, submit_burst
-from lab.pods import container, delete, manifest
+from lab.pods import delete, manifest
 from lab.waiting import wait
 
 PLAIN, RESTRICTED = {}, {"topologyManagerPolicy": "restricted"}
-CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
-MIXED_PODS, MIXED_SEED = int(os.environ.get("MIXED_PODS", 40)), int(os.environ.get("MIXED_SEED", 0))
+MIXED_PODS, SOAK_SEED = int(os.environ.get("MIXED_PODS", 40)), int(os.environ.get("SOAK_SEED", 0))
 
 
 def clear(fleet):
@@ -56,27 +55,6 @@ def test_a_burst_under_restricted_and_a_node_that_joins_before_its_agent(fleet):
 def test_mixed_pods_on_mixed_kubelets(fleet):
     """`make soak` runs it at length."""
     fleet.start(*MIXED_KUBELETS[: 3 if MIXED_PODS < 100 else None])
-    tally = run_mixed_pods(fleet, MIXED_SEED, MIXED_PODS)
+    tally = run_mixed_pods(fleet, SOAK_SEED, MIXED_PODS)
     print(dict(tally))
     assert tally["admitted"] >= MIXED_PODS / 3
-
-
-def test_preemption_frees_a_zone_and_not_only_the_node(fleet):
-    for name, value in {"low": 1, "middle": 2, "high": 3}.items():
-        if not fleet.api.exists(f"{CLASSES}/{name}"):
-            fleet.api.create(CLASSES, {"metadata": {"name": name}, "value": value})
-    fleet.start(PLAIN)
-    # Each zone gets a pod of each priority, and one CPU or two stay free.
-    for count, (zone, priority) in enumerate([(0, "low"), (0, "middle"), (1, "low"), (1, "high")], 1):
-        fleet.submit(manifest(f"{priority}-{zone}", container("app", 7), priorityClassName=priority))
-        fleet.expect(admitted=count)
-
-    fleet.submit(manifest("hopeless", container("app", 14), priorityClassName="middle"))
-    fleet.expect(admitted=4, unschedulable=1)
-    delete(fleet.cluster, "hopeless")
-    assert not any("deletionTimestamp" in pod["metadata"] for pod in fleet.pods().values())
-
-    # The scheduler picks the two of low priority, which would leave 8 and 9 CPUs free.
-    fleet.submit(manifest("urgent", container("app", 14), priorityClassName="high"))
-    fleet.expect(admitted=2)
-    assert set(fleet.pods()) == {"urgent", "high-1"}

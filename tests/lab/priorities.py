@@ -1,4 +1,4 @@
-"""Priority classes and budgets, and a soak of preemptions that is judged by brute force on the kubelets' state files."""
+"""Priority classes and budgets, and a soak of preemptions judged by brute force on the kubelets' state files."""
 
 import json
 import time

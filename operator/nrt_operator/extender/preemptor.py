@@ -101,7 +101,7 @@ class Preemptor:
         return RETRY_POLL_SECONDS if self._retries else None
 
     async def _retry_those_due(self) -> None:
-        """Has the scheduler try them again. It ignores that where its own filters left no node, so those are done here."""
+        """Wakes their pods. The scheduler ignores that if its own filters left no node, so those are done here."""
         now, states = self._cluster.clock(), self._cluster.nodes
         self._retries = {
             entry: retry for entry, retry in self._retries.items() if entry.pod.uid in self._waiting.by_uid

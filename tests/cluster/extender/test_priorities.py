@@ -123,7 +123,7 @@ def test_a_pod_counts_against_its_node_while_its_volume_is_made(fleet):
     def chosen(name):
         return fleet.api.get(f"{CLAIMS}/{name}")["metadata"]["annotations"]["volume.kubernetes.io/selected-node"]
 
-    for name, node in wait("every choice", lambda: {name: chosen(name) for name in names}).items():
+    for name, node in wait("every choice", lambda: {each: chosen(each) for each in names}).items():
         here = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
         disk = {
             "capacity": size,

@@ -7,6 +7,7 @@ import pytest
 from cluster.chart.rights import WOKEN, refusal, token, unused_rights
 from lab import tools
 from lab.chart import NAMESPACE
+from lab.fleet import complaint
 from lab.kubelet import NODE_PATH
 from lab.pods import PODS, container, create, delete, exists, manifest, settle
 from lab.topology import TOPOLOGY
@@ -77,3 +78,13 @@ def test_it_places_wakes_and_preempts_with_its_own_rights_and_no_more(cluster, r
     if version == tools.NEWEST:  # Older schedulers read less.
         unused = map(" ".join, unused_rights(cluster, NAMESPACE, "nrt-operator-scheduler"))
         assert not [right for right in unused if not re.match(NOT_EXERCISED, right)]
+
+
+def test_a_node_whose_agent_cannot_be_created_is_held_back_past_any_grace(cluster, release):
+    no_host_paths = {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "baseline"}}
+    cluster.api.create("/api/v1/namespaces", {"metadata": no_host_paths})
+    release.apply(VALUES, "--set=scheduler.extender.config.agentGrace=0s")
+    extender = release.ready("scheduler", "extender")
+    create(cluster, pod("wide", 20))
+    wait("a reason", lambda: "NUMA: " in complaint(cluster.api.get(f"{PODS}/wide")))
+    assert (release.pods("agent"), extender.metric("nrt_extender_held_back_nodes")) == ([], 1)

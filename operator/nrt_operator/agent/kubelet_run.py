@@ -1,13 +1,16 @@
 """What the agent has found out about one run of the kubelet. A restart voids all of it."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
-from nrt_operator.agent.running_config import ConfigReading, read_from_files
+from nrt_operator.agent.refusals import Refusal, RefusalCheck
+from nrt_operator.agent.running_config import ConfigReading, read_from_files, unconfirmed
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting.purging import shows_a_purge
-from nrt_operator.core.accounting.snapshot import Ledgers, Node, Snapshot
+from nrt_operator.core.accounting.snapshot import KubeletConfig, Ledgers, Node, Snapshot
+from nrt_operator.core.topology.schema import Document
 from nrt_operator.core.values.errors import ApiError, KubeletConfigError
 from nrt_operator.kube.backoff import Backoff
 from nrt_operator.kube.login import Login, bearer_token
@@ -27,12 +30,12 @@ class KubeletRun:
     def __init__(self, started: float, settings: AgentSettings, login: Login, clock: Callable[[], float]) -> None:
         self.started = started  # On the wall clock
         self.config = ConfigReading()
-        self.refusal_doubt: str | None = None  # Set by a refusal that the config can't explain
+        self.contradicted: KubeletConfigError | None = None  # Set by a refusal that the config can't explain
         self.is_up = False
         self.purges: bool | None = None  # None without proof either way
         self.why_no_proof = ""
         self._settings, self._login, self._clock = settings, login, clock
-        self._ledgers = Ledgers()
+        self._ledgers, self._refusals = Ledgers(), RefusalCheck()
         self._retries, self._ask_at = Backoff(first=0.5, longest=600, factor=1.5), 0.0
 
     @property
@@ -65,6 +68,22 @@ class KubeletRun:
             self.purges = True
         self._ledgers = Ledgers() if self.purges else ledgers
 
+    def remember(self, document: Document) -> None:
+        """Takes each scan's object, to hold later refusals against."""
+        if not self.config.certain:
+            self._refusals.remember(document)
+
+    def check_refusals(self, refusals: deque[Refusal], config: KubeletConfig | None, node: Node) -> bool:
+        """Empties `refusals`, and returns whether one of them has just contradicted the config."""
+        own = [refusal for refusal in refusals if refusal.time >= self.started]
+        refusals.clear()
+        for refusal in own:
+            if config and not self.config.certain and self._refusals.is_unexplained(refusal, config, node):
+                doubt = f"it refused a pod with {refusal.reason}, which the settings that were found can't explain"
+                self.contradicted = unconfirmed(self.config, doubt)
+                return True
+        return False
+
     def check_if_up(self, snapshot: Snapshot) -> None:
         """Sets `is_up` once the kubelet has admitted its old pods again, so that the figures hold for a new one."""
         if self.is_up or self.purges:  # Its sources are ready only after that.
@@ -86,7 +105,7 @@ class KubeletRun:
         failures = []
         if url.startswith("https://"):
             try:
-                self.config, self.refusal_doubt = ConfigReading(await self._server().read_config(url)), None
+                self.config, self.contradicted = ConfigReading(await self._server().read_config(url)), None
             except (KubeletConfigError, ApiError) as error:
                 failures.append(str(error))
         if self.config.config is None:  # The first good reading of the files is the closest to the kubelet's own.

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from nrt_operator.agent.device_classes import read_dra_resources
 from nrt_operator.agent.kubelet_run import KubeletRun
-from nrt_operator.agent.refusals import Refusal, contradicts
-from nrt_operator.agent.running_config import choose_config, unconfirmed
+from nrt_operator.agent.refusals import Refusal
+from nrt_operator.agent.running_config import choose_config
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting.device_set import NO_DEVICES
 from nrt_operator.core.accounting.figures import Account
@@ -130,9 +130,12 @@ class Scanner:
             changing_uids=ledgers.grown_since(earlier),
             kubelet_purges=self._run.purges,
         )
-        config, config_error = self._confirm_config(snapshot, published_config(published), refusals or deque())
+        config, config_error = self._confirm_config(snapshot, published_config(published))
         self._run.check_if_up(snapshot)
-        scan = self._last = self._describe(replace(snapshot, config=config), config_error)
+        scan = self._describe(replace(snapshot, config=config), config_error)
+        if refusals and self._run.check_refusals(refusals, config, node):
+            scan = self._describe(replace(snapshot, config=None), self._run.contradicted)
+        self._last = scan
         self._last_listed, self._last_devices = remember_listed(snapshot), scan.account.known_devices
         return scan
 
@@ -159,23 +162,20 @@ class Scanner:
         return scan if scan.account.exact and scan.settled else None
 
     def _confirm_config(
-        self, snapshot: Snapshot, published: KubeletConfig | None, refusals: deque[Refusal]
+        self, snapshot: Snapshot, published: KubeletConfig | None
     ) -> tuple[KubeletConfig | None, KubeletConfigError | None]:
         """The config to publish, or why there is none."""
-        run, managers = self._run, find_managers(snapshot)
-        recent = [refusal for refusal in refusals if refusal.time >= run.started]
-        refusals.clear()
+        managers, version = find_managers(snapshot), snapshot.node.kubelet_version
+        if self._run.contradicted:
+            return None, self._run.contradicted
         try:
-            config = choose_config(run.config, self._settings, managers, snapshot.node.kubelet_version, published)
+            return choose_config(self._run.config, self._settings, managers, version, published), None
         except KubeletConfigError as error:
             return None, error
-        for refusal in () if run.config.certain else recent:
-            if contradicts(refusal, config):
-                run.refusal_doubt = f"it refused a pod with {refusal.reason}, which the settings found can't explain"
-        return (None, unconfirmed(run.config, run.refusal_doubt)) if run.refusal_doubt else (config, None)
 
     def _describe(self, snapshot: Snapshot, config_error: KubeletConfigError | None) -> Scan:
         document, account = describe(snapshot, self._options, self._caches)
+        self._run.remember(document)
         starting = None
         if not self._run.is_up:
             starting = KubeletStartingError("waiting for the kubelet to start and to report its pods")

@@ -1,6 +1,7 @@
 """Settings on a live node: where the kubelet's config comes from, and what other updaters' users bring."""
 
 import json
+import time
 
 import pytest
 
@@ -86,8 +87,9 @@ def test_a_kubelet_with_another_certificate_than_its_nodes_is_asked_only_on_requ
     ("flag", "containers"),
     [
         ("--cpu-manager-policy-options=full-pcpus-only=true", [container("a", 3)]),
+        ("--topology-manager-scope=pod", [container("a", 10), container("b", 10)]),
     ],
-    ids=["whole-cores"],
+    ids=["whole-cores", "scope"],
 )
 @without_configz
 def test_a_refusal_that_the_file_cannot_explain_withdraws_its_settings(cluster, agent, topology, flag, containers):
@@ -95,6 +97,7 @@ def test_a_refusal_that_the_file_cannot_explain_withdraws_its_settings(cluster, 
     agent.start()
     assert run(cluster, manifest("explained", container("a", 20)), "Failed")["reason"] == "TopologyAffinityError"
     topology.expect_attribute(POLICY, "single-numa-node")
+    time.sleep(1)  # A refusal's time is in whole seconds, and is held against the figures from before it.
     run(cluster, manifest("unexplained", *containers), "Failed")
     agent.wait_unready("can't explain")
     topology.expect_attribute(POLICY, None)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
 
-from nrt_operator.core.accounting.device_set import NO_DEVICES, DeviceSet
+from nrt_operator.core.accounting.device_set import DeviceSet
 from nrt_operator.core.accounting.devices import DeviceCount, DeviceGroup, count_devices
 from nrt_operator.core.accounting.estimate import unlisted_holdings
 from nrt_operator.core.accounting.holdings import Holding, find_holdings
@@ -47,11 +47,11 @@ class Account:
     managers: Managers
     holdings: Sequence[Holding]
     missing_ledgers: Sequence[str]  # The fields of Ledgers that were needed and not there
-    covered_uids: Sequence[str] = ()  # The pods whose every grant is subtracted
-    known_devices: DeviceSet = NO_DEVICES
-    device_groups: Mapping[str, Sequence[DeviceGroup]] = field(default_factory=dict)  # By resource
-    in_doubt: Sequence[PodName] = ()  # The pods whose requests count in every zone, since nothing reports their grants
-    reserved_siblings: tuple[int, int] | None = None  # All and free. None if the cores aren't known.
+    covered_uids: Sequence[str]  # The pods whose every grant is subtracted
+    known_devices: DeviceSet
+    device_groups: Mapping[str, Sequence[DeviceGroup]]  # By resource
+    in_doubt: Sequence[PodName]  # The pods whose requests count in every zone, since nothing reports their grants
+    reserved_siblings: tuple[int, int] | None  # All and free. None if the cores aren't known.
 
     @property
     def exact(self) -> bool:

@@ -1,4 +1,7 @@
-"""Sets the model of admission beside the real kubelet, on seeded random pods. `make agreement` runs it at length."""
+"""Sets the model beside the real kubelet, while seeded random pods come and go. `make agreement` runs it at length.
+
+Each pod is judged twice: by a model that is read afresh, and by one that follows with `with_admitted` and `without`.
+"""
 
 import argparse
 import re
@@ -10,7 +13,7 @@ from random import Random
 
 from nrt_operator.core.cluster.manifests import find_templates
 from nrt_operator.core.cluster.nodes import parse_node, with_pods
-from nrt_operator.core.cluster.requests import count_pod
+from nrt_operator.core.cluster.requests import CountedPod, count_pod
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.reports.verdict import Verdict, judge
 from nrt_operator.core.topology.coverage import decode_coverage, pod_token
@@ -93,6 +96,8 @@ SETUPS = [
     Setup("single-numa-node", "container", 4, ("strict-cpu-reservation",), pins_memory=False),
     Setup("single-numa-node", "pod", 2, ("prefer-align-cpus-by-uncorecache",)),
     Setup("none", "pod", 3),
+    Setup("best-effort", "container", 4, pins_memory=False),
+    Setup("best-effort", "container", 3, ("full-pcpus-only",)),
 ]
 
 
@@ -103,6 +108,7 @@ class Tally:
     answers: Counter = field(default_factory=Counter)
     doubts: list[str] = field(default_factory=list)
     mistakes: list[str] = field(default_factory=list)
+    followed: Counter = field(default_factory=Counter)  # The following model's answers
 
 
 class _NoMemory(Ledger):
@@ -127,11 +133,10 @@ class DeviceNode:
         agent.start()
         self.wait_for_the_object()
 
-    def judge(self, pod: dict) -> Verdict:
+    def read(self) -> NodeModel:
         api = self.cluster.api
         (node,) = with_pods([parse_node(api.get(NODE_PATH))], map(count_pod, api.items(PODS)))
-        (template,) = find_templates([pod], "the pod")
-        return judge(count_pod(template.body), NodeModel.of(node, parse_topology(self._shown)), "none")
+        return NodeModel.of(node, parse_topology(self._shown))
 
     def offer(self, pod: dict) -> str | None:
         """The kubelet's reason for refusing the pod, or None."""
@@ -187,7 +192,7 @@ class DeviceNode:
             right = (
                 all(latest.per_zone(resource) == free[resource] for resource in free)
                 and latest.per_zone(GPU, "allocatable") == ledger.allocatable()[GPU]
-                and decode_coverage(latest.attribute("coveredPods")) <= live
+                and decode_coverage(latest.attribute("coveredPods")) == live
             )
             return latest.body if right else None
 
@@ -196,25 +201,61 @@ class DeviceNode:
 
 def compare(node: DeviceNode, setup: Setup, seed: str, pods: int, tally: Tally) -> None:
     """Offers the kubelet that many pods, while others leave and GPUs fail and recover."""
-    random = Random(f"{seed} {setup}")
+    random, following, reason = Random(f"{seed} {setup}"), node.read(), None
     for number in range(pods):
-        pod = unstartable_pod(random, f"pod-{number}", even="full-pcpus-only" in setup.options)
-        verdict = node.judge(pod)
-        said, reason = verdict.kubelet, node.offer(pod)
-        tally.answers[said.answer] += 1
-        case = f"{setup}, pod {number}: {said}, kubelet {reason or 'admitted'}\n{_sketch(pod, verdict)}"
-        if said.answer == "unknown":
-            tally.doubts.append(case)
-        elif (said.answer == "no") != bool(reason) or said.reason not in (None, reason):
-            tally.mistakes.append(case)
-        elif misplaced := node.misplaced(pod["metadata"]["name"], verdict):
-            tally.mistakes.append(f"{case}\n  in other zones: {misplaced}")
+        name, fresh = f"pod-{number}", node.read()
+        if not _counts(fresh) <= _counts(following):
+            # Memory that a refused pod had for a moment can shift the split within a group, and the model isn't told.
+            if not (reason and any(len(zone.memory_group) > 1 for zone in fresh.topology.zones)):
+                tally.mistakes.append(f"{setup}, before {name}: {_counts(fresh)} is none of {_counts(following)}")
+            following = fresh
+        wide = setup.policy == "best-effort" and setup.zones > 2
+        pod = unstartable_pod(random, name, even="full-pcpus-only" in setup.options, wide=wide)
+        counted, reason = _counted(pod), node.offer(pod)
+        for model, answers in ((fresh, tally.answers), (following, tally.followed)):
+            verdict = judge(counted, model, "none")
+            said = verdict.kubelet
+            answers[said.answer] += 1
+            case = f"{setup}, {name}: {said}, kubelet {reason or 'admitted'}\n{_sketch(pod, verdict)}"
+            if model is fresh and said.answer == "unknown":
+                tally.doubts.append(case)
+            elif fault := _fault(node, counted, verdict, reason):
+                tally.mistakes.append(f"{case}\n  {fault}, when {'read afresh' if model is fresh else 'followed'}")
+        if not reason:
+            following = following.with_admitted(counted)
         while node.pods and random.random() < (0.5 if reason else 0.25):
-            node.remove(random.choice(node.pods))
+            node.remove(leaving := random.choice(node.pods))
+            following = following and following.without([f"default/{leaving}"])
         if random.random() < 0.08:
             gpus = sorted(node.gpus.devices)
             node.break_gpus(random.sample(gpus, random.choices([0, 1, 2, len(gpus)], [3, 4, 3, 1])[0]))
+            following = None
         node.wait_for_the_object()
+        if following is None or following.doubt:  # It couldn't tell, or isn't told of devices' health.
+            following = node.read()
+
+
+def _counted(pod: dict) -> CountedPod:
+    (template,) = find_templates([pod], "the pod")
+    return count_pod(template.body).named("default", pod["metadata"]["name"])
+
+
+def _counts(model: NodeModel) -> set[str]:
+    """What is free and which memory groups there are, in each state that the model allows."""
+    return {str((state.free(), state.memory and state.memory.groups)) for state in model.states}
+
+
+def _fault(node: DeviceNode, pod: CountedPod, verdict: Verdict, reason: str | None) -> str | None:
+    said = verdict.kubelet
+    if said.answer == "unknown":
+        return None
+    if (said.answer == "no") != bool(reason):
+        return "wrong answer"
+    # The managers come before the node-wide check, so its reason is certain only if theirs is.
+    if said.reason not in (None, reason) and verdict.model.admission(pod).answer != "unknown":
+        return "wrong reason"
+    misplaced = node.misplaced(pod.pod.name, verdict)
+    return f"in other zones: {misplaced}" if misplaced else None
 
 
 def _sketch(pod: dict, verdict: Verdict) -> str:
@@ -243,13 +284,17 @@ def main(arguments: argparse.Namespace) -> int:
         print(
             *(f"can't tell: {case}" for case in tally.doubts), *(f"WRONG: {case}" for case in tally.mistakes), sep="\n"
         )
-        print(f"{setup}: {dict(tally.answers)}, {len(tally.mistakes)} wrong", flush=True)
+        print(
+            f"{setup}: {dict(tally.answers)}, followed {dict(tally.followed)}, {len(tally.mistakes)} wrong", flush=True
+        )
         whole.answers += tally.answers
+        whole.followed += tally.followed
         whole.mistakes += tally.mistakes
     undecided = whole.answers["unknown"] / whole.answers.total()
     print(
         f"{whole.answers.total()} pods: {dict(whole.answers)}, {len(whole.mistakes)} wrong, {undecided:.1%} undecided"
     )
+    print(f"followed through the sequences: {dict(whole.followed)}")
     return int(bool(whole.mistakes) or undecided >= MOST_UNDECIDED)
 
 

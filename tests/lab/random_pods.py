@@ -41,11 +41,16 @@ def _container(random: Random, name: str, image: str) -> dict:
     return container(name, cpu, memory, {key: value for key, value in extras.items() if random.random() < 0.17}, image)
 
 
-def unstartable_pod(random: Random, name: str, even: bool) -> dict:
-    """Its images can't be pulled, so it keeps all that it was given. With `even`, most containers want whole cores."""
+def unstartable_pod(random: Random, name: str, even: bool, wide: bool) -> dict:
+    """Its images can't be pulled, so it keeps all that it was given.
+
+    With `even`, most containers want whole cores. With `wide`, some want the CPUs of two or three zones.
+    """
 
     def some_container(name: str) -> dict:
         cpu = random.choices(["300m", "1500m", 1, 2, 3, 4, 6, 10, 12, 14], [3, 1, 3, 6, 3, 4, 3, 1, 1, 1])[0]
+        if wide and random.random() < 0.2:
+            cpu = random.randint(13, 30)
         if even and isinstance(cpu, int) and random.random() < 0.85:
             cpu += cpu % 2
         memory = random.choices(["200Mi", "2Gi", "5Gi", "9Gi", "15Gi", "1.1Gi"], [16, 12, 6, 4, 2, 1])[0]

@@ -24,6 +24,7 @@ def test_explain_agrees_with_the_kubelet(cluster, agent, topology, setup):
     assert not tally.mistakes, "\n".join(tally.mistakes)
     assert len(tally.doubts) <= PODS // 10, "\n".join(tally.doubts)
     assert min(tally.answers["yes"], tally.answers["no"]) >= 3
+    assert tally.followed["unknown"] <= PODS // 3
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class Demand(NamedTuple):
 
 
 def find_demands(pod: Pod, rules: Rules, kubelet: Kubelet) -> list[Demand]:
-    """Lists them in the order of admission. Raises UndecidedError if the object leaves out what one needs."""
+    """Lists the demands in the order of admission. Raises UndecidedError if the object leaves out what one needs."""
     demands = []
     for container, requests in _exclusive(pod, rules):
         amounts = {
@@ -37,7 +37,7 @@ def find_demands(pod: Pod, rules: Rules, kubelet: Kubelet) -> list[Demand]:
 
 
 def as_one(demands: list[Demand]) -> dict[str, int]:
-    """What the managers report for a pod under the scope `pod`: GetPodTopologyHints of each."""
+    """Gives what the managers report for a pod under the scope `pod`: GetPodTopologyHints of each."""
     amounts = peak((demand.container.kind, demand.amounts) for demand in demands)
     # getPodRequestedResources in memorymanager/policy_static.go overlooks hugepages that no app container asks for.
     of_apps = {name for demand in demands if demand.container.kind == "app" for name in demand.amounts}
@@ -55,7 +55,7 @@ def _exclusive(pod: Pod, rules: Rules) -> Iterator[tuple[Container, Mapping[str,
 
 
 def _require_shared_pool(pod: Pod) -> None:
-    """validatePodScopeResources, in the CPU and memory managers' policy_static.go."""
+    """Checks that something is left to share, as validatePodScopeResources does in the CPU and memory managers."""
     lasting = [container for container in pod.containers if container.kind != "init"]
     taken = total(container.requests for container in lasting if container.guaranteed)
     if not all(container.guaranteed for container in lasting):

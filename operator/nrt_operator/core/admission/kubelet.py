@@ -6,6 +6,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from nrt_operator.core.accounting.snapshot import KubeletConfig
+from nrt_operator.core.admission.masks import Mask, all_zones
 from nrt_operator.core.admission.pools import Pool
 from nrt_operator.core.admission.state import read_pools
 from nrt_operator.core.cluster.nodes import ClusterNode
@@ -14,6 +15,8 @@ from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values import names
 from nrt_operator.core.values.names import CPU, MEMORY, is_device
 from nrt_operator.core.values.quantity import MILLI
+
+_DEVICE_HINTS_SKIP_BARE_ZONES_FROM = (1, 36)
 
 
 class Plugin(NamedTuple):
@@ -34,7 +37,6 @@ class Kubelet:
     options_withheld: bool
     threads_per_core: int | None
     zone_cpus: tuple[int, ...]  # With the reserved ones
-    reserved_cpus: int
     distances: tuple[tuple[int | None, ...], ...]
     sockets: tuple[str | None, ...]
     pins_cpus: bool
@@ -54,6 +56,11 @@ class Kubelet:
             return resource in self.listed or resource in self.left_out
         return self.pins_cpus if resource == CPU else self.pins_memory
 
+    def zones_offered(self, pool: Pool) -> Mask:
+        """Gives the zones that the pool's manager makes its hints of."""
+        only_home = pool.resource == CPU or self.version >= _DEVICE_HINTS_SKIP_BARE_ZONES_FROM
+        return (only_home and pool.home) or all_zones(self.zone_count)
+
     def has_unplaced(self, resource: str) -> bool:
         return resource in self.plugins and self.plugins[resource].unplaced
 
@@ -62,7 +69,7 @@ _KINDS: WeakValueDictionary[str, Kubelet] = WeakValueDictionary()
 
 
 def read_kubelet(node: ClusterNode, topology: Topology) -> Kubelet:
-    zones, cpus, listed = topology.zones, topology.total(CPU), topology.resources
+    zones, listed = topology.zones, topology.resources
     memory_kinds = (name for name, amount in node.allocatable.items() if amount and names.is_memory(name))
     left_out = {CPU, MEMORY, *memory_kinds, *topology.excluded_resources}.difference(listed)
     devices = sorted(filter(is_device, {*listed, *node.allocatable}))
@@ -72,7 +79,6 @@ def read_kubelet(node: ClusterNode, topology: Topology) -> Kubelet:
         options_withheld=topology.options_withheld,
         threads_per_core=topology.threads_per_core,
         zone_cpus=tuple(zone.figures(CPU).capacity // MILLI for zone in zones),
-        reserved_cpus=(cpus.capacity - cpus.allocatable) // MILLI,
         distances=tuple(tuple(zone.costs.get(other.name) for other in zones) for zone in zones),
         sockets=tuple(zone.attributes.get(names.SOCKET_ID) for zone in zones),
         pins_cpus=topology.pins(CPU),

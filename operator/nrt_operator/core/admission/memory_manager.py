@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 from nrt_operator.core.accounting.memory import split_in_order
 from nrt_operator.core.admission.fit import Shortage
-from nrt_operator.core.admission.masks import Mask, all_zones, every_mask, fewest_zones, sum_in, zones_in
+from nrt_operator.core.admission.masks import (
+    Mask,
+    MaskSet,
+    all_zones,
+    every_mask,
+    fewest_zones,
+    sum_in,
+    sums_by_mask,
+    zones_in,
+)
 from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError, UndecidedError
 from nrt_operator.core.admission.topology_manager import Hint, suits
 from nrt_operator.core.cluster.requests import Version
@@ -24,6 +33,7 @@ class Bank(NamedTuple):
     allocatable: tuple[int, ...]
     free: tuple[int, ...]
     reusable: frozenset[tuple[Mask, int]] = frozenset()  # What the pod's init containers got, by set of zones
+    taken: frozenset[tuple[Mask, int]] = frozenset()  # What the whole pod has got so far, by set of zones
 
     def reusable_in(self, mask: Mask) -> int:
         return dict(self.reusable).get(mask, 0) if self.reusable else 0
@@ -33,9 +43,9 @@ class Bank(NamedTuple):
         parts = split_in_order(max(0, size - spare), (free[zone] for zone in zones))
         for zone, part in zip(zones, parts, strict=True):
             free[zone] -= part
-        reusable = dict(self.reusable) | {mask: max(spare, size) if for_init else max(0, spare - size)}
-        left = frozenset((zones, amount) for zones, amount in reusable.items() if amount)
-        return Bank(self.resource, self.allocatable, tuple(free), left)
+        reusable = _with(self.reusable, mask, max(spare, size) if for_init else max(0, spare - size))
+        taken = _with(self.taken, mask, dict(self.taken).get(mask, 0) + sum(parts))
+        return Bank(self.resource, self.allocatable, tuple(free), reusable, taken)
 
     def give_back(self, size: int, mask: Mask) -> "Bank":
         """Releases to a group's zones in ascending order, as RemoveContainer does."""
@@ -58,10 +68,8 @@ class Memory(NamedTuple):
         return Memory(tuple(banks), tuple(groups))
 
     def settled(self) -> "Memory":
-        """An init container's memory is released once it has run, which the next pod can't count on."""
-        if not any(bank.reusable for bank in self.banks):
-            return self
-        return self._replace(banks=tuple(bank._replace(reusable=frozenset()) for bank in self.banks))
+        """Returns it as the next pod finds it, which can't count on the release of an init container's memory."""
+        return Memory(tuple([Bank(bank.resource, bank.allocatable, bank.free) for bank in self.banks]), self.groups)
 
 
 class MemoryNeed(NamedTuple):
@@ -73,6 +81,10 @@ class MemoryNeed(NamedTuple):
     @property
     def resources(self) -> Sequence[str]:
         return list(self.sizes)
+
+    @property
+    def offered(self) -> Mask:
+        return all_zones(len(self.memory.groups))
 
     @property
     def width(self) -> int:
@@ -89,7 +101,7 @@ class MemoryNeed(NamedTuple):
 
     @property
     def satisfiable(self) -> bool:
-        """If it isn't, the manager tells the topology manager nothing, and the pod fails only later."""
+        """Whether any zones suit it. If none do, the manager gives no hints, and the pod fails only later."""
         groups = self.memory.groups
         unused = sum(1 << zone for zone, group in enumerate(groups) if not group)
         return any(suits(self, mask) for mask in {unused, *groups} - {0})
@@ -103,6 +115,15 @@ class MemoryNeed(NamedTuple):
 
     def objection(self, mask: Mask) -> str | None:
         return GROUP_RULE if any(self.memory.groups[zone] not in (0, mask) for zone in zones_in(mask)) else None
+
+    def hints(self, zone_count: int) -> MaskSet:
+        groups = self.memory.groups
+        used = sum(1 << zone for zone, group in enumerate(groups) if group)
+        masks: Sequence[Mask] = range(1, 1 << zone_count)
+        for bank, size in self._wanted():
+            sums = sums_by_mask(bank.free)
+            masks = [mask for mask in masks if not mask & used and sums[mask] >= size]
+        return sum([1 << mask for mask in {*masks, *(group for group in set(groups) - {0} if suits(self, group))}])
 
     def place(self, hint: Hint, who: str, version: Version) -> Mask:
         """Picks the topology manager's zones if they have enough, or else the best set that includes them."""
@@ -130,3 +151,7 @@ class MemoryNeed(NamedTuple):
         masks = dict.fromkeys(group or 1 << zone for zone, group in enumerate(groups))
         shortages = [shortage for mask in masks for shortage in self.shortages(mask)]
         return RefusedError(NOT_ALLOCATED, f"{message}: {GROUP_RULE}" if any(groups) else message, shortages)
+
+
+def _with(sizes: frozenset[tuple[Mask, int]], mask: Mask, size: int) -> frozenset[tuple[Mask, int]]:
+    return frozenset(entry for entry in (dict(sizes) | {mask: size}).items() if entry[1])

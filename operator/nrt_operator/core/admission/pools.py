@@ -1,22 +1,34 @@
 """The CPU and device managers, which hand out whole units.
 
 Which units they pick isn't in the API: devices are picked at random or by their plugin, and CPUs by their place in the
-machine. So taking from a pool gives every pool that could be left.
+machine (see `cpu_manager.py`). So taking from a pool gives every pool that could be left.
 
 Follows, in pkg/kubelet/cm: generateCPUTopologyHints and allocateCPUs in cpumanager/policy_static.go,
 generateDeviceTopologyHints in devicemanager/topology_hints.go, and devicesToAllocate in devicemanager/manager.go.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from itertools import compress
+from operator import or_
 from typing import NamedTuple
 
 from nrt_operator.core.admission.fit import Shortage
-from nrt_operator.core.admission.masks import Mask, all_zones, every_mask, fewest_zones, zones_in
+from nrt_operator.core.admission.masks import Mask, MaskSet, all_zones, every_mask, fewest_zones, sums_by_mask, zones_in
 from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI
 
 Counts = tuple[int, ...]  # One for each zone, then one for each of the pool's `other_places`
+
+
+class Siblings(NamedTuple):
+    """The allocatable CPUs that share a core with a reserved one, and bounds on how many of them are free."""
+
+    zones: Mask = 0  # Those that have reserved CPUs
+    total: int = 0
+    least_free: int = 0
+    most_free: int = 0
 
 
 class Pool(NamedTuple):
@@ -27,6 +39,7 @@ class Pool(NamedTuple):
     free: Counts
     reusable: Counts  # What the pod's init containers got, which its later containers may take over
     other_places: tuple[Mask, ...] = ()  # Of the devices that are on several zones, or on none
+    siblings: Siblings = Siblings()  # Only where the kubelet may have `full-pcpus-only`
 
     @property
     def zone_count(self) -> int:
@@ -37,8 +50,13 @@ class Pool(NamedTuple):
         """The zones that each count stands for."""
         return (*(1 << zone for zone in range(self.zone_count)), *self.other_places)
 
+    @property
+    def home(self) -> Mask:
+        """The zones that have any of it."""
+        return reduce(or_, compress(self.places, self.capacity), 0)
+
     def positions_in(self, mask: Mask) -> Sequence[int]:
-        """The counts that a set of zones can draw on. A device serves if any of its zones is in the set."""
+        """Lists the counts that a set of zones can draw on. A device serves if any of its zones is in the set."""
         if not self.other_places:
             return zones_in(mask)
         others = (position for position, place in enumerate(self.other_places, self.zone_count) if place & mask)
@@ -56,26 +74,12 @@ class Pool(NamedTuple):
             message = f"all zones together have too little {self.resource} for {who}"
             raise RefusedError(NOT_ALLOCATED, message, [self._shortage((), amount, usable)])
 
-    def take(
-        self, amount: int, mask: Mask | None, *, reuse_first: bool, for_init: bool, slack: int = 0
-    ) -> Iterator["Pool"]:
-        """With `reuse_first`, reusable CPUs go before free ones, but for at most `slack` of them."""
-        size = len(self.free)
+    def take_devices(self, amount: int, mask: Mask | None, *, for_init: bool) -> Iterator["Pool"]:
+        """Lists the pools that can be left. Reusable devices go first, then those in the mask, then any."""
+        size, stock = len(self.free), self.free + self.reusable
         inside = self.positions_in(mask) if mask else range(size)
-        outside = [position for position in range(size) if position not in inside]
-        # Positions in `free + reusable`, in tiers that the manager empties one after the other.
-        reusable_inside, reusable_outside = ([size + position for position in part] for part in (inside, outside))
-        if self.resource != CPU:
-            tiers = [reusable_inside + reusable_outside, inside, outside]
-        elif reuse_first and not slack:
-            tiers = [reusable_inside, inside, reusable_outside + outside]
-        else:
-            tiers = [[*reusable_inside, *inside], reusable_outside + outside]
-        stock = self.free + self.reusable
-        most_left = max(0, sum(stock[position] for position in reusable_inside) - amount) + slack
-        for left in _draw(stock, [[position for position in tier if stock[position]] for tier in tiers], amount):
-            if slack and sum(left[position] for position in reusable_inside) > most_left:
-                continue
+        tiers = (range(size, 2 * size), inside, [position for position in range(size) if position not in inside])
+        for left in draw(stock, [[position for position in tier if stock[position]] for tier in tiers], amount):
             free, reusable = left[:size], left[size:]
             if for_init:
                 reusable = tuple(self.reusable[at] + self.free[at] - free[at] for at in range(size))
@@ -87,7 +91,10 @@ class Pool(NamedTuple):
             return self
         position = places.index(place) if len(places) > 1 else 0
         free = min(self.capacity[position], self.free[position] + amount)
-        return self._replace(free=(*self.free[:position], free, *self.free[position + 1 :]))
+        siblings = self.siblings
+        if siblings.zones >> position & 1:
+            siblings = siblings._replace(most_free=min(siblings.total, siblings.most_free + amount))
+        return self._replace(free=(*self.free[:position], free, *self.free[position + 1 :]), siblings=siblings)
 
     def with_unseen_devices(self, unseen: int, amounts: Collection[int]) -> Iterator["Pool"]:
         """Gives a pool for each effect that unhealthy devices in unknown zones can have on requests of these amounts.
@@ -104,8 +111,13 @@ class Pool(NamedTuple):
                 seen.add(widths)
                 yield wider
 
+    def without_zones(self) -> "Pool":
+        """Returns it with one count for the whole node."""
+        counts = (sum(self.capacity),), (sum(self.free),), (sum(self.reusable),)
+        return Pool(self.resource, *counts, siblings=self.siblings._replace(zones=min(1, self.siblings.zones)))
+
     def settled(self) -> "Pool":
-        """What no later container took over stays held for as long as the pod lives."""
+        """Returns it as the next pod finds it: what no later container took over stays held while the pod lives."""
         return self._replace(reusable=(0,) * len(self.free)) if any(self.reusable) else self
 
     def _shortage(self, zones: tuple[int, ...], amount: int, usable: int) -> Shortage:
@@ -118,6 +130,7 @@ class PoolNeed(NamedTuple):
 
     pool: Pool
     amount: int
+    offered: Mask = 0  # The zones that the manager makes its hints of
 
     @property
     def resources(self) -> Sequence[str]:
@@ -130,7 +143,8 @@ class PoolNeed(NamedTuple):
             return fewest_zones(self.amount, list(filter(None, sizes)) or sizes)
         if not pool.other_places:
             return fewest_zones(self.amount, sizes)
-        wide_enough = (mask for mask in every_mask(pool.zone_count) if pool.count_in(mask, sizes) >= self.amount)
+        zone_count = self.offered.bit_length() or pool.zone_count
+        wide_enough = (mask for mask in every_mask(zone_count) if pool.count_in(mask, sizes) >= self.amount)
         return next(wide_enough, all_zones(pool.zone_count)).bit_count()
 
     def shortages(self, mask: Mask) -> list[Shortage]:
@@ -140,21 +154,31 @@ class PoolNeed(NamedTuple):
         pool, reusable = self.pool, self.pool.reusable
         if any(reusable) and pool.count_in(mask, reusable) < pool.count_in(all_zones(pool.zone_count), reusable):
             return f"it must stay in the zones where an init container got its {pool.resource}"
-        if pool.resource == CPU and 0 in pool.capacity and not all(pool.capacity[zone] for zone in zones_in(mask)):
-            return "the CPU manager offers no zone that has no CPUs"
-        return None
+        return f"the kubelet offers no zone that has no {pool.resource}" if mask & ~self.offered else None
+
+    def hints(self, zone_count: int) -> MaskSet:
+        pool = self.pool
+        stock = [free + reusable for free, reusable in zip(pool.free, pool.reusable, strict=True)]
+        sums = sums_by_mask(stock[:zone_count])
+        for place, count in zip(pool.other_places, stock[pool.zone_count :], strict=True):
+            sums = [usable + count if mask & place else usable for mask, usable in enumerate(sums)]
+        amount, barred = self.amount, ~self.offered
+        masks = [mask for mask, usable in enumerate(sums) if usable >= amount and mask and not mask & barred]
+        for place in filter(None, compress(pool.places, pool.reusable)):
+            masks = [mask for mask in masks if mask & place]
+        return sum([1 << mask for mask in masks])
 
 
-def _draw(stock: Counts, tiers: Sequence[Sequence[int]], amount: int) -> Iterator[Counts]:
-    """Every stock that can be left. Within a tier, the amount may be split in any way."""
+def draw(stock: Counts, tiers: Sequence[Sequence[int]], amount: int) -> Iterator[Counts]:
+    """Lists every stock that can be left. Tiers of positions are emptied in turn, and split in any way within."""
     if not amount:
         yield stock
     elif not tiers[0]:
-        yield from _draw(stock, tiers[1:], amount)
+        yield from draw(stock, tiers[1:], amount)
     else:
         first, *others = tiers[0]
         most = min(amount, stock[first])
         least = min(most, max(0, amount - sum(stock[position] for position in others)))
         for part in range(most, least - 1, -1):
             left = (*stock[:first], stock[first] - part, *stock[first + 1 :])
-            yield from _draw(left, [others, *tiers[1:]], amount - part)
+            yield from draw(left, [others, *tiers[1:]], amount - part)

@@ -9,6 +9,7 @@ MISALIGNED = "TopologyAffinityError"
 PARTIAL_CORE = "SMTAlignmentError"
 NOT_ALLOCATED = "UnexpectedAdmissionError"
 NO_SHARED_POOL = "EmptyPodSharedPoolError"
+NO_POD_LEVEL = "PodLevelResourcesNotSupported"
 OUT_OF = "OutOf"  # Followed by the resource's name
 REFUSAL_REASONS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, NO_SHARED_POOL, OUT_OF)
 

@@ -4,22 +4,23 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from nrt_operator.core.accounting.feature_gates import POD_LEVEL_MANAGERS
 from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig
+from nrt_operator.core.admission.cpu_manager import FULL_CORES
 from nrt_operator.core.admission.kubelet import Kubelet
 from nrt_operator.core.admission.masks import Mask
 from nrt_operator.core.admission.refusals import UndecidedError
-from nrt_operator.core.admission.topology_manager import NO_OPTIONS, Layout
+from nrt_operator.core.admission.topology_manager import Layout
 from nrt_operator.core.cluster.requests import Version
 from nrt_operator.core.values.wording import some
 
-FULL_CORES = "full-pcpus-only"
-
 _BY_SOCKET = "align-by-socket"
 _CLOSEST = "prefer-closest-numa-nodes"
-_TOPOLOGY_OPTIONS = frozenset({_CLOSEST, "max-allowable-numa-nodes"})
+_STRATEGY = "numa-allocation-strategy"
+_TOPOLOGY_OPTIONS = frozenset({_CLOSEST, _STRATEGY, "max-allowable-numa-nodes"})
 _PACKING_OPTIONS = frozenset({FULL_CORES, "strict-cpu-reservation", _BY_SOCKET})  # They keep the order of CPUs.
-_OFF = ("0", "f", "false")
+_OFF = ("0", "f", "false", "none")
 _POD_LEVEL_MANAGERS_FROM = (1, 36)
 
 
@@ -54,7 +55,8 @@ def possible_rules(pod: Pod, kubelet: Kubelet) -> list[Rules]:
     policy, cpu_options = config.topology_policy, _switched_on(config.cpu_options)
     scopes = [config.topology_scope == "pod"] if config.scope_known else [False, True]
     full_cores = [False, True] if withheld else [FULL_CORES in cpu_options]
-    pod_level = [False, True] if may_pin_pod_level(pod, kubelet.version) else [False]
+    gate = config.feature_gates.get(POD_LEVEL_MANAGERS) if may_pin_pod_level(pod, kubelet.version) else False
+    pod_level = [False, True] if gate is None else [gate]
     packs_cpus = not withheld and cpu_options <= _PACKING_OPTIONS
     return [
         Rules(policy, *choice, packs_cpus)
@@ -70,8 +72,9 @@ def _layouts(config: KubeletConfig, pod: Pod, kubelet: Kubelet) -> Sequence[Layo
     policy, options = config.topology_policy, _switched_on(config.topology_options)
     if policy != "none" and (strange := sorted(options - _TOPOLOGY_OPTIONS)):
         raise UndecidedError(f"the topology manager has the option {some(strange)}, which this version doesn't know")
-    if policy in ("none", SINGLE_NUMA_NODE):  # Neither option has an effect there.
-        return [NO_OPTIONS]
+    any_tie = _STRATEGY in options
+    if policy in ("none", SINGLE_NUMA_NODE):  # Neither distances nor sockets have an effect there.
+        return [Layout(any_tie=any_tie)]
     distances: list[tuple[tuple[int, ...], ...]] = [] if _CLOSEST in options else [()]
     if _CLOSEST in options or not config.options_known:  # Older objects don't give the topology manager's options.
         distances.append(_distances(kubelet))
@@ -80,7 +83,7 @@ def _layouts(config: KubeletConfig, pod: Pod, kubelet: Kubelet) -> Sequence[Layo
     if by_socket or kubelet.options_withheld:
         pins_cpus = pod.guaranteed and kubelet.pins_cpus and any(part.whole_cpus for part in pod.containers)
         sockets.append(_sockets(kubelet, certain=by_socket) if pins_cpus else ())
-    return list(dict.fromkeys(Layout(*choice) for choice in product(distances, sockets)))
+    return list(dict.fromkeys(Layout(*choice, any_tie) for choice in product(distances, sockets)))
 
 
 def _distances(kubelet: Kubelet) -> tuple[tuple[int, ...], ...]:

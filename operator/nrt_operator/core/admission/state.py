@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.figures import Figures
-from nrt_operator.core.admission.masks import Mask, mask_of, sum_in, zones_in
+from nrt_operator.core.admission.cpu_manager import FULL_CORES
+from nrt_operator.core.admission.masks import mask_of, zones_in
 from nrt_operator.core.admission.memory_manager import Bank, Memory
-from nrt_operator.core.admission.pools import Pool
+from nrt_operator.core.admission.pools import Pool, Siblings
 from nrt_operator.core.admission.topology_manager import Hint
 from nrt_operator.core.topology.portions import Portion
 from nrt_operator.core.topology.reading import Topology, held
@@ -43,6 +44,7 @@ class State(NamedTuple):
         for pool in self.pools:
             if limit := limits.get(pool.resource):
                 counts += [count if count < limit else limit for count in pool.free]
+                counts += pool.siblings
         if self.memory:
             for bank in self.memory.banks:
                 if limit := limits.get(bank.resource):
@@ -54,11 +56,19 @@ class State(NamedTuple):
         """Returns it as the next pod finds it."""
         return State(tuple([pool.settled() for pool in self.pools]), self.memory and self.memory.settled())
 
-    def with_free(self, free: Mapping[str, Sequence[int]], groups: tuple[Mask, ...] | None = None) -> "State":
-        """Replaces the free counts of some resources, and the memory groups if they are given."""
+    def with_free(self, free: Mapping[str, Sequence[int]]) -> "State":
+        """Replaces the free counts of some resources."""
         pools = tuple(pool._replace(free=tuple(free.get(pool.resource, pool.free))) for pool in self.pools)
         banks = tuple(bank._replace(free=tuple(free.get(bank.resource, bank.free))) for bank in self.banks)
-        return State(pools, self.memory and Memory(banks, groups or self.memory.groups))
+        return State(pools, self.memory and Memory(banks, self.memory.groups))
+
+    def updated(self, part: "State") -> "State":
+        """Takes over what became of a part that `only` cut out, as the next pod finds it."""
+        pools = {pool.resource: pool.settled() for pool in part.pools}
+        memory = self.with_free({bank.resource: bank.free for bank in part.banks}).memory
+        if memory and part.memory:
+            memory = memory._replace(groups=part.memory.groups)
+        return State(tuple(pools.get(pool.resource, pool) for pool in self.pools), memory)
 
     def taken_since(self, before: "State", pod: str) -> Iterator[Portion]:
         """Lists what one pod's admission took. Call it before `settled`, which forgets what is an init container's."""
@@ -68,8 +78,7 @@ class State(NamedTuple):
                 if had > has:
                     yield Portion(pod, pool.resource, zones_in(place), had - has)
         for bank in self.banks:
-            for group in sorted(set(self.memory.groups if self.memory else ())):
-                taken = sum_in(group, free.get(bank.resource, bank.free)) - sum_in(group, bank.free)
+            for group, taken in sorted(bank.taken):
                 for_init = min(taken, bank.reusable_in(group))
                 if for_init:
                     yield Portion(pod, bank.resource, zones_in(group), for_init, lasting=False)
@@ -99,6 +108,8 @@ class State(NamedTuple):
         now, before = self.free(), earlier.free()
         if self.memory and earlier.memory and self.memory.groups != earlier.memory.groups:
             return 0, self
+        if [pool.siblings for pool in self.pools] != [pool.siblings for pool in earlier.pools]:
+            return 0, self
         steps = {name: [old - new for old, new in zip(before[name], now[name], strict=True)] for name in now}
         falling = (
             (name, free, step) for name in now for free, step in zip(now[name], steps[name], strict=True) if step
@@ -120,10 +131,23 @@ def read_pools(topology: Topology, *, empty: bool) -> tuple[Pool, ...]:
     if topology.pins(CPU):
         figures = [zone.figures(CPU) for zone in topology.zones]
         capacity = tuple(zone.capacity // MILLI for zone in figures)
-        pools.append(Pool(CPU, capacity, tuple(_free(zone, empty) // MILLI for zone in figures), (0,) * len(figures)))
+        free = tuple(_free(zone, empty) // MILLI for zone in figures)
+        pools.append(Pool(CPU, capacity, free, (0,) * len(figures), siblings=_siblings(topology, empty)))
     if topology.config and topology.config.topology_policy == "none":  # The managers then ignore zones.
-        return tuple(Pool(pool.resource, (sum(pool.capacity),), (sum(pool.free),), (0,)) for pool in pools)
+        return tuple(pool.without_zones() for pool in pools)
     return tuple(pools)
+
+
+def _siblings(topology: Topology, empty: bool) -> Siblings:
+    reserved = [(zone.figures(CPU).capacity - zone.figures(CPU).allocatable) // MILLI for zone in topology.zones]
+    zones = mask_of(zone for zone, cpus in enumerate(reserved) if cpus)
+    if topology.reserved_siblings:
+        total, free = topology.reserved_siblings
+        return Siblings(zones, total, total, total) if empty else Siblings(zones, total, free, free)
+    if topology.options_withheld or (topology.config and FULL_CORES in topology.config.cpu_options):
+        most = sum(reserved) * ((topology.threads_per_core or 1) - 1)
+        return Siblings(zones, most, 0, most)
+    return Siblings()
 
 
 def _devices(name: str, topology: Topology, empty: bool) -> Pool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.admission.admit import admission_of, may_be_managed
+from nrt_operator.core.admission.budget import Budget
 from nrt_operator.core.admission.fit import Fit, cant_tell, combine
 from nrt_operator.core.admission.kubelet import Kubelet, read_kubelet
 from nrt_operator.core.admission.state import State, read_state
@@ -25,7 +26,6 @@ from nrt_operator.core.values import names
 from nrt_operator.core.values.quantity import MILLI
 from nrt_operator.core.values.wording import some
 
-MAX_STATES = 256
 ENDANGERS = "it would take memory that an init container needs again when the kubelet restarts"
 
 
@@ -147,10 +147,11 @@ class NodeModel:
         if self.kubelet is None or (admission := admission_of(self.kubelet, pod.shape)).takes_nothing:
             return model
         found: dict[Possibility, None] = {}
+        budget = Budget()
         for state, added in self._now_or_soon:
-            outcomes = admission.outcomes(state, pod.name)
+            outcomes = admission.outcomes(state, pod.name, budget)
             found |= {Possibility(left, added + taken): None for left, taken in outcomes or ()}
-            if outcomes is None or len(found) > MAX_STATES:
+            if outcomes is None:
                 return replace(model, doubt="it depends on which CPUs or devices the pods before it are given")
         return replace(model, possibilities=tuple(found))
 

@@ -1,5 +1,6 @@
 """Reads a NodeResourceTopology object, whichever updater wrote it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -77,6 +78,12 @@ class Topology:
     def threads_per_core(self) -> int | None:
         text = self.attributes.get(names.THREADS_PER_CORE, "")
         return int(text) or None if text.isdecimal() and len(text) < 4 else None
+
+    @property
+    def reserved_siblings(self) -> tuple[int, int] | None:
+        """How many allocatable CPUs share a core with a reserved one, and how many of those are free."""
+        found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", self.attributes.get(names.RESERVED_SIBLINGS, ""))
+        return (int(found[1]), int(found[2])) if found else None
 
     @property
     def covered(self) -> frozenset[str] | None:

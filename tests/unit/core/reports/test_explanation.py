@@ -125,7 +125,7 @@ def test_policy_options_that_are_not_known_are_not_taken_to_be_off(cpus, admits)
     assert verdict.kubelet.answer == admits
 
 
-@pytest.mark.parametrize(("version", "admits"), [((1, 34), "no"), ((1, 37), "unknown")])
+@pytest.mark.parametrize(("version", "admits"), [((1, 34), "no"), ((1, 35), "unknown")])
 def test_an_admission_that_never_ends_is_no_yes(version, admits):
     body = topology("n", [16, 16])
     body["zones"] += [{"name": f"node-{index}", "type": "Node"} for index in range(2, 34)]

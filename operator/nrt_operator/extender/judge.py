@@ -179,6 +179,8 @@ class Judge:
         if state.terminating and not fits_whoever_leaves(pod, [each.key for each in state.terminating], model):
             return PODS_ARE_LEAVING
         if claimants and fit.placements:
+            if state.departed_since is not None:  # The room that was made for them doesn't show yet.
+                return CLAIMED
             in_turn = [each.counted() for each in sorted(claimants, key=lambda each: -each.priority)]
             if not leaves_room(watched.counted(), in_turn, model, [each.key for each in leaving(state)]):
                 return CLAIMED

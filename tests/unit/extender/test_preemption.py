@@ -229,6 +229,8 @@ def test_a_nominee_keeps_its_nomination_and_its_zone_until_it_is_bound(clock):
     assert asyncio.run(rig.filter(p("tiny", 1, 2), "a")) == {"a": None}, "it leaves the nominee enough"
 
     rig.see(slow, "DELETED")
+    clock.now += 1
+    assert asyncio.run(rig.filter(small, "a")) == {"a": CLAIMED.rejection}, "the figures still show the victim"
     rig.see(URGENT)  # The scheduler cleared the nomination, as the figures came late.
     rig.see(occupied("a", [], [p("high", 100, 15)])[0])
     assert asyncio.run(rig.filter(small, "a")) == {"a": CLAIMED.rejection}

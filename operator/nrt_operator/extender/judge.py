@@ -189,7 +189,14 @@ class Judge:
 
 def outranking(state: NodeState, pod: WatchedPod) -> list[Claim]:
     """Lists the other pods' claims on the node that the pod must respect."""
-    return [claim for claim in state.claims.values() if claim.pod.uid != pod.uid and claim.outranks(pod.priority)]
+    claims, own = list(state.claims.values()), state.claims.get(pod.uid)
+    if own and own.kind == "nominated" and not state.terminating:
+        # No more room is coming. Should there be too little for two equal nominees, they mustn't wait for each other.
+        later = claims[claims.index(own) :]
+        claims = [
+            each for each in claims if each not in later or each.kind == "chosen" or each.pod.priority > pod.priority
+        ]
+    return [claim for claim in claims if claim.pod.uid != pod.uid and claim.outranks(pod.priority)]
 
 
 def leaving(state: NodeState, but_for: str | None = None) -> list[WatchedPod]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nrt_operator.core.cluster.budgets import DisruptionBudget
 from nrt_operator.core.cluster.requests import total
 from nrt_operator.core.planning.model import exceeds
-from nrt_operator.core.planning.preemption import may_be_preempted, plan_preemption
+from nrt_operator.core.planning.preemption import fits_node_wide, may_be_preempted, plan_preemption
 from nrt_operator.core.planning.victims import Budgets, Cost, cost_of, importance
 from nrt_operator.extender.judge import Judge, leaving, outranking
 from nrt_operator.live.cluster_state import ClusterState
@@ -73,6 +73,8 @@ class Planner:
                 lagging.add(state.name)
             elif plan := await self._plan_on(pod, state, offers[state.name], budgets):
                 plans.append(plan)
+        if plans and (roomy := await self._with_room_now(pod, offers)):
+            return None, roomy
         for plan in sorted(plans, key=lambda plan: plan.cost):
             if confirmed := await self._confirm(pod, plan, offers[plan.node], budgets):
                 return confirmed, lagging
@@ -82,17 +84,31 @@ class Planner:
     async def _hopeful(self, pod: WatchedPod, offers: Offers) -> tuple[list[tuple[float, NodeState]], set[str]]:
         """Lists the nodes that are worth a search, each after the lowest priority that a victim there can have."""
         hopeful, lagging, pacer, deadline = [], set(), Pacer(), time.monotonic() + ARRIVAL_SECONDS
-        for state in filter(None, map(self._cluster.nodes.get, offers)):
-            await pacer.pause_if_due()
-            if state.lowest_priority >= pod.priority:
-                continue
-            while state.is_unsettled(self._cluster.clock()) and time.monotonic() < deadline:
+        states, clock = list(filter(None, map(self._cluster.nodes.get, offers))), self._cluster.clock
+        for state in [state for state in states if state.is_unsettled(clock())]:
+            while state.is_unsettled(clock()) and time.monotonic() < deadline:
                 await state.wait_for_change(deadline - time.monotonic())
+        for state in (state for state in states if state.lowest_priority < pod.priority):
+            await pacer.pause_if_due()
             if self._judge.lags(state):
                 lagging.add(state.name)
-            elif not exceeds(pod.template.shape, state.ceiling_for(pod.priority, self._cluster.clock())):
+            elif not exceeds(pod.template.shape, state.ceiling_for(pod.priority, clock())):
                 hopeful.append((-math.inf if _leaving_below(state, pod) else state.lowest_priority, state))
         return sorted(hopeful, key=lambda each: each[0]), lagging
+
+    async def _with_room_now(self, pod: WatchedPod, offers: Offers) -> set[str]:
+        """Names the nodes where room has come free since the scheduler's attempt, so that nobody need go."""
+        rejected = [name for name, chosen in offers.items() if not chosen]
+        rulings = await self._judge.rulings(pod, rejected)
+        roomy = {name for name, ruling in zip(rejected, rulings, strict=True) if ruling.rejection is None}
+        for name, chosen in offers.items():
+            state = self._cluster.nodes.get(name)
+            if state is None or state.pods.keys() >= set(chosen) or not still_stands(pod, state, ()):
+                continue
+            passes = self._judge.ruling(pod, state, outranking(state, pod)).rejection is None
+            if passes and fits_node_wide(pod.template, state.full_model(self._cluster.clock())):
+                roomy.add(name)
+        return roomy
 
     async def _confirm(self, pod: WatchedPod, plan: Plan, chosen: Collection[str], budgets: _BudgetList) -> Plan | None:
         """Plans again on the plan's node for as long as that changes during the search, up to a few times."""

@@ -40,6 +40,7 @@ class VolumeWaits:
         self._lookups: dict[str, asyncio.Task[None]] = {}
         self._unawaited: set[asyncio.Task[None]] = set()
         cluster.on_synced.append(self._recover)
+        cluster.on_pod.append(self._on_pod)
 
     def note_passed(self, pod: WatchedPod, nodes: Collection[str]) -> None:
         if not (pod.unbound and pod.unbound.volume_claims):
@@ -66,6 +67,11 @@ class VolumeWaits:
             tasks, self._unawaited = self._unawaited, set()
             await asyncio.wait(tasks, timeout=FILTER_WAIT_SECONDS)
 
+    def _on_pod(self, old: WatchedPod | None, new: WatchedPod | None) -> None:
+        """Notices an attempt that found no node, for which the filter isn't called."""
+        if old and old.unbound and new and new.unbound and new.unbound.unschedulable and not old.unbound.unschedulable:
+            self.forget(new.uid)
+
     def _recover(self) -> None:
         """Looks up the pods whose volumes the scheduler may have begun to bind before this process started."""
         for pod in self._cluster.pods.items.values():
@@ -77,7 +83,7 @@ class VolumeWaits:
         try:
             for seconds in LOOK_AFTER_SECONDS:
                 await asyncio.sleep(seconds)
-                if node := await self._find_choice(pod, nodes or list(self._cluster.nodes)):
+                if node := await self._find_choice(pod, nodes):
                     self._claim(pod, node)
                 if node or not nodes:
                     break
@@ -87,16 +93,21 @@ class VolumeWaits:
         self._lookups.pop(pod.uid, None)
 
     async def _find_choice(self, pod: WatchedPod, nodes: Collection[str]) -> str | None:
+        """Reads the choice among the nodes that passed. They are none for a pod from before this process."""
         for name in pod.unbound.volume_claims if pod.unbound else ():
             path = f"/api/v1/namespaces/{segment(pod.namespace)}/persistentvolumeclaims/{segment(name)}"
             claim = await self._api.request("GET", path)
-            if volume := claim["spec"].get("volumeName"):  # A volume that was there already tells by its node affinity.
+            volume, node = (
+                claim["spec"].get("volumeName"),
+                (claim["metadata"].get("annotations") or {}).get(SELECTED_NODE),
+            )
+            if volume and nodes:  # A volume that was there already tells by its node affinity.
                 body = await self._api.request("GET", f"/api/v1/persistentvolumes/{segment(volume)}")
                 selection, states = parse_volume_selection(body["spec"]), map(self._cluster.nodes.get, nodes)
                 homes = [each.name for each in states if each and each.node and not selection.mismatch(each.node.node)]
                 if len(homes) == 1:
                     return homes[0]
-            elif (node := (claim["metadata"].get("annotations") or {}).get(SELECTED_NODE)) in nodes:
+            elif not volume and node in (nodes or self._cluster.nodes):
                 return str(node)
         return None
 

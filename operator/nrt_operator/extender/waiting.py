@@ -52,9 +52,11 @@ class WaitingPods:
         return any(other > priority for other, _ in self._groups)
 
     def add(self, pod: WatchedPod) -> Waiting:
-        if (entry := self.by_uid.get(pod.uid)) is None:
+        if (entry := self.by_uid.get(pod.uid)) is None or _group(entry.pod) != _group(pod):  # It may be resized.
+            self.remove(pod.uid)
             entry = self.by_uid[pod.uid] = Waiting(pod)
             self._groups.setdefault(_group(pod), {})[pod.uid] = entry
+        entry.pod = pod
         return entry
 
     def remove(self, uid: str) -> None:

@@ -10,10 +10,12 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from http import HTTPStatus
 
+from nrt_operator.core.cluster.requests import Amounts
 from nrt_operator.core.planning.model import exceeds
-from nrt_operator.core.planning.preemption import fits_node_wide
+from nrt_operator.core.planning.preemption import fits_node_wide, with_those_that_fit
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import WAKE_ANNOTATION
 from nrt_operator.extender.judge import Judge, Ruling
@@ -116,15 +118,16 @@ class Waker:
             self._to_look_at_later.add(state.name)
         if held_back and held_back.rejection:
             return
-        model, full_model = state.model(now), None
-        for group in [group for group in groups if not exceeds(group[0].pod.template.shape, model.ceiling)]:
+        ceiling, full_model = state.model(now).ceiling, None
+        ceilings = cache(lambda priority: _ceiling_after_claims(state, priority, now))
+        for group in [group for group in groups if not exceeds(group[0].pod.template.shape, ceiling)]:
             await pacer.pause_if_due()
-            if (entry := next((each for each in group if self._may_use(each, state, now)), None)) is None:
+            claimed = state.claims and exceeds(group[0].pod.template.shape, ceilings(group[0].pod.priority))
+            # Where claims take the room, only the pods that have one need a look.
+            hopeful = (each for each in group if not claimed or each.pod.uid in state.claims)
+            if (entry := next((each for each in hopeful if self._may_use(each, state, now)), None)) is None:
                 continue
-            pod = entry.pod
-            claims = [
-                claim for claim in state.claims.values() if claim.kind == "chosen" or claim.pod.priority >= pod.priority
-            ]
+            pod, claims = entry.pod, _claims_before(state, entry.pod.priority)
             if self._judge.ruling(pod, state, claims).rejection:
                 continue
             if state.name in entry.offered or fits_node_wide(
@@ -179,3 +182,13 @@ class Waker:
             self._to_look_at.pop(state.name, None)
             self._to_look_at[state.name] = None
             self._changed.set()
+
+
+def _claims_before(state: NodeState, priority: int) -> list[Claim]:
+    """Lists the claims that a waiting pod comes after. Unlike a newcomer, it is not woken for an equal's room."""
+    return [claim for claim in state.claims.values() if claim.kind == "chosen" or claim.pod.priority >= priority]
+
+
+def _ceiling_after_claims(state: NodeState, priority: int, now: float) -> Amounts:
+    claimants = (claim.pod.counted() for claim in _claims_before(state, priority))
+    return with_those_that_fit(claimants, state.model(now)).ceiling

@@ -236,3 +236,23 @@ def test_a_nominee_keeps_its_nomination_and_its_zone_until_it_is_bound(clock):
     assert asyncio.run(rig.filter(small, "a")) == {"a": CLAIMED.rejection}
     clock.now += NOMINATION_SECONDS
     assert asyncio.run(rig.filter(small, "a")) == {"a": None}
+
+
+def test_nobody_goes_if_room_has_come_free_since_the_attempt(clock):
+    async def main():
+        rig.see(URGENT)
+        assert all((await rig.filter(URGENT, "a", "b")).values())
+        rig.see(URGENT | {"status": {"conditions": [UNSCHEDULABLE]}})
+        rig.see(topology("b", (16, 0)))
+        await rig.verbs.preemptor.reconcile()
+        await rig.waker.reconcile()
+
+    rig = Rig(clock).sync(*fragmented(), topology("b", (0, 0)))
+    asyncio.run(main())
+    assert rig.sent == [("PATCH", "urgent")]
+
+
+def test_of_two_equal_nominees_with_room_for_one_the_first_goes(clock):
+    nominees = [p(name, 100, 14) | {"status": {"nominatedNodeName": "a"}} for name in ("first", "second")]
+    rig = Rig(clock).sync(topology("a", (16, 0)), *nominees)
+    assert [asyncio.run(rig.filter(each, "a"))["a"] for each in nominees] == [None, CLAIMED.rejection]

@@ -11,8 +11,7 @@ from itertools import combinations, islice, product
 from nrt_operator.core.admission.kubelet import Kubelet
 from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_requests, total
 from nrt_operator.core.planning.model import NodeModel
-from nrt_operator.core.planning.restarts import has_init_memory
-from nrt_operator.core.values.names import CPU, is_memory
+from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI
 
 MAX_CASES = 32
@@ -33,7 +32,7 @@ def fit_in_any_order(pods: Sequence[CountedPod], model: NodeModel) -> bool:
     demands = [_most_taken(pod, kubelet) for pod in pods]
     if not all(_has_one_zone_each(name, model, kubelet) for name in total(demands)):
         return False
-    if not _leave_init_memory(pods, total(demands), model, kubelet):
+    if model.may_endanger(pods):
         return False
     any_can_split = any(depends_on_free_room(pod, kubelet) for pod in pods)
     for position in {pod.shape: position for position, pod in enumerate(pods)}.values():
@@ -68,15 +67,6 @@ def _most_taken(pod: CountedPod, kubelet: Kubelet) -> dict[str, int]:
 def _fits_every_zone(demand: Amounts, model: NodeModel) -> bool:
     available, units = model.available, {CPU: MILLI}
     return all(min(available.get(name, [0])) >= size * units.get(name, 1) for name, size in demand.items())
-
-
-def _leave_init_memory(pods: Sequence[CountedPod], demand: Amounts, model: NodeModel, kubelet: Kubelet) -> bool:
-    """Whether every zone has room for all the pods' memory beside all that a restart of the kubelet takes again."""
-    if not (kubelet.pins_memory and (model.has_init_memory or any(has_init_memory(pod.pod) for pod in pods))):
-        return True
-    running = [each.pod for each in model.node.live_pods]
-    again = (exclusive_requests(pod, part) for pod in running for part in pod.containers if part.kind == "init")
-    return _fits_every_zone({name: size for name, size in total([demand, *again]).items() if is_memory(name)}, model)
 
 
 def _fits_wherever_they_land(pod: CountedPod, others: Sequence[Amounts], model: NodeModel, kubelet: Kubelet) -> bool:

@@ -14,11 +14,11 @@ from nrt_operator.core.admission.kubelet import Kubelet, read_kubelet
 from nrt_operator.core.admission.state import State, read_state
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import find_portions
-from nrt_operator.core.cluster.requests import Amounts, CountedPod, Shape, exclusive_requests, is_pinned
+from nrt_operator.core.cluster.requests import Amounts, CountedPod, Shape, exclusive_requests, is_pinned, total
 from nrt_operator.core.cluster.schedulers import SchedulerKind
 from nrt_operator.core.planning import node_wide
 from nrt_operator.core.planning.plugin_filter import filter_objection
-from nrt_operator.core.planning.restarts import has_init_memory, killed_by_restart
+from nrt_operator.core.planning.restarts import has_ample_memory, has_init_memory, killed_by_restart
 from nrt_operator.core.planning.trust import LAGS, Distrust
 from nrt_operator.core.topology.portions import Portion
 from nrt_operator.core.topology.reading import Topology
@@ -116,7 +116,7 @@ class NodeModel:
     def restart_safety(self, pod: CountedPod, copies: int = 1) -> Fit:
         """Tells whether the pod can be added with no further pod being killed when the kubelet restarts."""
         model = self
-        for number in range(copies if self.has_init_memory or has_init_memory(pod.pod) else 0):
+        for number in range(copies if self.may_endanger([pod], copies) else 0):
             copy = pod.named("", f"{pod.pod.name}#{number}")
             if (fuller := model.with_admitted(copy)) is None:
                 break
@@ -130,6 +130,14 @@ class NodeModel:
                 return Fit("no", f"{ENDANGERS}, which would kill {some(others) or 'the pod itself'}")
             model = fuller
         return Fit("yes", copies=copies)
+
+    def may_endanger(self, pods: Sequence[CountedPod], copies: int = 1) -> bool:
+        """Whether so many copies of the pods could take memory that a restart needs, if they landed at their worst."""
+        if not (self.has_init_memory or any(has_init_memory(each.pod) for each in pods)):
+            return False
+        new = total(exclusive_requests(each.pod, part) for each in pods for part in each.pod.containers)
+        running = (each.pod for each in self.node.live_pods)
+        return not has_ample_memory(running, {name: size * copies for name, size in new.items()}, self.states)
 
     def plugin_objection(self, pod: CountedPod) -> str | None:
         """Tells why the scheduler's topology plugin would reject the node, if it would."""

@@ -5,12 +5,12 @@ oldest first, and takes that memory anew beside what the pod still holds. If it 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.admission.masks import mask_of, sum_in
 from nrt_operator.core.admission.state import State
-from nrt_operator.core.cluster.requests import CountedPod, exclusive_requests, largest, total
+from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_requests, largest, total
 from nrt_operator.core.topology.portions import Portion
 from nrt_operator.core.values.names import CPU, is_memory
 
@@ -18,6 +18,13 @@ from nrt_operator.core.values.names import CPU, is_memory
 def has_init_memory(pod: Pod) -> bool:
     """Whether the pod has an init container whose memory a kubelet would pin."""
     return pod.guaranteed and not pod.pod_level_resources and any(part.kind == "init" for part in pod.containers)
+
+
+def has_ample_memory(pods: Iterable[Pod], new: Amounts, states: Iterable[State]) -> bool:
+    """Whether every zone has room for the `new` amounts beside all that the pods' init containers take again."""
+    inits = (exclusive_requests(pod, part) for pod in pods for part in pod.containers if part.kind == "init")
+    wanted = total([new, *inits])
+    return all(min(bank.free) >= wanted.get(bank.resource, 0) for state in states for bank in state.banks)
 
 
 def killed_by_restart(oldest_first: Sequence[CountedPod], state: State, portions: Sequence[Portion]) -> Iterator[str]:

@@ -57,7 +57,11 @@ class Api:
         listed = self.get(path)
         yield from ({"type": "ADDED", "object": body} for body in listed["items"])
         query = f"watch=1&resourceVersion={listed['metadata']['resourceVersion']}"
-        with self._open("GET", f"{path}{'&' if '?' in path else '?'}{query}") as reply:
+        yield from self.events(f"{path}{'&' if '?' in path else '?'}{query}")
+
+    def events(self, path: str) -> Iterator[dict]:
+        """Those of a watch that the path asks for."""
+        with self._open("GET", path) as reply:
             yield from map(json.loads, reply)
 
     def write_kubeconfig(self, path: Path, server: str = SERVER) -> Path:

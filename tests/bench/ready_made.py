@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import ssl
 import sys
 
@@ -24,7 +25,7 @@ def main(authority, token):
     text, known = json.dumps(body), set(json.loads(STATE.read_text())["entries"])
     with Inotify() as events:
         events.add_watch(KUBELET_DIR, Mask.MOVED_TO)
-        print("watching", flush=True)
+        print(os.getpid(), "is watching", flush=True)
         for _ in events:
             for uid in json.loads(STATE.read_text())["entries"].keys() - known:
                 known.add(uid)

@@ -16,6 +16,7 @@ import statistics
 import sys
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from lab import sandbox, tools
@@ -59,32 +60,31 @@ def idle_cost(updater, seconds):
     }
 
 
-def lags(cluster, topology, rounds):
-    finished, taken, freed, pause = {}, [], [], random.Random(1)
+def follow_endings(cluster):
+    """When a watcher first saw each pod finished, by name. A thread keeps it current."""
+    finished = {}
 
-    def follow_pods():
+    def follow():
         with contextlib.suppress(OSError, http.client.HTTPException):
             for event in cluster.api.watch(PODS):
                 if event["type"] == "DELETED" or event["object"]["status"]["phase"] in ("Succeeded", "Failed"):
                     finished.setdefault(event["object"]["metadata"]["name"], time.time())
 
-    threading.Thread(target=follow_pods, daemon=True).start()
-    for name in (f"probe{number}" for number in range(rounds)):
-        time.sleep(pause.uniform(0.1, 1.1))
-        mark = topology.mark()
-        create(cluster, manifest(name, container("a", 4)))
-        seen = first_seen(topology, mark, FREE_WITH_PROBE)
-        settle(cluster, name, "Running")
-        taken.append(seen - last_grant())
-        mark = topology.mark()
-        delete(cluster, name)
-        freed.append(first_seen(topology, mark, FREE) - wait("pod finished", lambda name=name: finished.get(name)))
-    figures = {}
-    for kind, samples in (("Allocation", taken), ("Release", freed)):
-        ordered = sorted(1000 * max(0, sample) for sample in samples)
-        figures[f"{kind} lag, median ms"] = statistics.median(ordered)
-        figures[f"{kind} lag, 95th percentile ms"] = ordered[round(0.95 * (len(ordered) - 1))]
-    return figures
+    threading.Thread(target=follow, daemon=True).start()
+    return finished
+
+
+def lags(cluster, topology, finished):
+    """Starts and deletes one pod."""
+    time.sleep(random.uniform(0.1, 1.1))
+    name, mark = f"probe{len(finished)}", topology.mark()
+    create(cluster, manifest(name, container("a", 4)))
+    seen = first_seen(topology, mark, FREE_WITH_PROBE)
+    settle(cluster, name, "Running")
+    taken, mark = seen - last_grant(), topology.mark()
+    delete(cluster, name)
+    freed = first_seen(topology, mark, FREE) - wait("pod finished", lambda: finished.get(name))
+    return {"Allocation lag, ms": 1000 * max(0, taken), "Release lag, ms": 1000 * max(0, freed)}
 
 
 def burst(cluster):
@@ -93,6 +93,7 @@ def burst(cluster):
     time.sleep(1)
     times = [each.time for each in cluster.control_plane.requests("agent") if each.is_write and each.time > started]
     busiest = max((sum(start <= other < start + 1 for other in times) for start in times), default=0)
+    delete(cluster, *(f"burst{number}" for number in range(100)), force=True)
     return {"Writes for a burst of 100 pods": len(times), "Writes in its busiest second": busiest}
 
 
@@ -108,15 +109,15 @@ def floor(cluster, topology):
         connection.request("PATCH", TOPOLOGY, json.dumps({"metadata": {"labels": {"n": str(number)}}}), headers)
         connection.getresponse().read()
         samples.append(wait("update", lambda mark=mark: topology.versions[mark].seen, every=0.02) - start)
-    return {"Floor on an idle machine, ms": 1000 * statistics.median(samples)}
+    return [{"Floor on an idle machine, ms": 1000 * sample} for sample in samples]
 
 
 def floor_at_admission(cluster, topology, rounds):
     writer, samples = Program("ready-made"), []
     command = [sys.executable, "-m", "bench.ready_made", cluster.api.authority, cluster.api.token]
     writer.spawn(command, cwd=Path(__file__).parents[1])
-    wait("the writer", lambda: writer.require_running() and "watching" in writer.log)
-    for name in (f"floor{number}" for number in range(rounds)):
+    wait("the writer", lambda: writer.require_running() and writer.log.count(f"{writer.process.pid} is watching"))
+    for name in (f"floor{topology.mark()}-{number}" for number in range(rounds)):
         time.sleep(0.3)
         mark = topology.mark()
         create(cluster, manifest(name, container("a", 4)))
@@ -125,7 +126,7 @@ def floor_at_admission(cluster, topology, rounds):
         samples.append(max(0, seen - last_grant()))
         delete(cluster, name)
     writer.kill()
-    return {"Floor at an admission, ms": 1000 * statistics.median(samples)}
+    return [{"Floor at an admission, ms": 1000 * sample} for sample in samples]
 
 
 def last_grant():
@@ -140,41 +141,55 @@ def start_reader():
     return reader
 
 
-def measure(cluster, command, options):
-    cluster.reset(machine=SERVER, kubelet={"nodeStatusUpdateFrequency": "10s"})
-    run_pods(cluster, "p", [2] * 30 + ["100m"] * 70)
-    with contextlib.closing(Recorder(cluster.api)) as topology:
-        reader = start_reader() if command is THROUGH_THE_READER else None
-        updater, started = Agent(cluster, command), time.time()
-        updater.start(ready=False)
-        figures = {"Start to first object, s": first_seen(topology, 0, FREE) - started}
-        figures |= idle_cost(updater, options.idle_seconds) | lags(cluster, topology, options.rounds)
-        figures["The reader's RSS, MiB"] = rss_mib(reader) if reader else 0
-        updater.kill()
-        figures |= floor(cluster, topology) | floor_at_admission(cluster, topology, options.rounds)
-        updater.start(ready=False)
-        time.sleep(3)
-        return figures | burst(cluster)
+@contextlib.contextmanager
+def running(cluster, topology, command):
+    """An updater that has published the object anew, and the time that this took."""
+    if cluster.api.exists(TOPOLOGY):
+        cluster.api.delete(TOPOLOGY)
+    updater, mark, started = Agent(cluster, command), topology.mark(), time.time()
+    updater.start(ready=False)
+    yield updater, {"Start to first object, s": first_seen(topology, mark, FREE) - started}
+    updater.kill()
+
+
+def summary(samples):
+    """The median of each figure, and the 95th percentile of each lag."""
+    values, figures = defaultdict(list), {}
+    for sample in samples:
+        for name, value in sample.items():
+            values[name].append(value)
+    for name, found in values.items():
+        figures[name] = statistics.median(found)
+        if name.endswith(", ms"):
+            figures[f"{name}, 95th percentile"] = sorted(found)[round(0.95 * (len(found) - 1))]
+    return figures
 
 
 def main(options):
     cluster = Cluster()
+    cluster.reset(machine=SERVER, kubelet={"nodeStatusUpdateFrequency": "10s"})
+    run_pods(cluster, "p", [2] * 30 + ["100m"] * 70)
+    topology, finished, reader = Recorder(cluster.api), follow_endings(cluster), start_reader()
     commands = {"nrt agent": None, "… through the reader": THROUGH_THE_READER}
     commands |= {each: shlex.split(each) for each in options.commands}
-    runs = {name: [] for name in commands}
-    for _ in range(options.runs):  # They take turns, since the machine's speed drifts.
-        for name, command in commands.items():
-            runs[name].append(measure(cluster, command, options))
-    print_table(
-        {name: {key: statistics.median(run[key] for run in found) for key in found[0]} for name, found in runs.items()}
-    )
+    samples, floors = defaultdict(list), []
+    for _ in range(options.turns):  # On one node, by turns, since the machine's speed drifts.
+        for name, command in reversed(commands.items()):  # Ours last, so that the floors write our object.
+            with running(cluster, topology, command) as (_, start):
+                samples[name] += [start, *(lags(cluster, topology, finished) for _ in range(options.rounds))]
+        floors += floor(cluster, topology) + floor_at_admission(cluster, topology, options.rounds)
+    for name, command in commands.items():
+        with running(cluster, topology, command) as (updater, _):
+            samples[name] += [idle_cost(updater, options.idle_seconds), burst(cluster)]
+    print_table({name: summary(samples[name]) for name in commands})
+    print_table({"": summary(floors) | {"The reader's RSS, MiB": rss_mib(reader)}})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", nargs="*", help="other updaters; each gets a pod's credentials and NODE_NAME")
-    parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many runs")
-    parser.add_argument("--rounds", type=int, default=20, help="pods started and deleted in each run")
+    parser.add_argument("--turns", type=int, default=5, help="how often each updater is started")
+    parser.add_argument("--rounds", type=int, default=10, help="pods started and deleted in each turn")
     parser.add_argument("--idle-seconds", type=int, default=60)
     arguments = parser.parse_args()
     tools.install()

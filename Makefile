@@ -57,6 +57,21 @@ soak: SEED ?= 0
 soak: $(VENV) ## Schedule PODS seeded pods through the extender, and then PREEMPTIONS urgent ones, on six kubelets
 	MIXED_PODS=$(PODS) PREEMPTIONS=$(PREEMPTIONS) SOAK_SEED=$(SEED) $(BIN)/pytest -s tests/cluster/extender -k "mixed_pods or urgent_pods"
 
+sets: SETS ?= 200
+sets: SEED ?= 0
+sets: $(VENV) ## Set explain's answers for SETS seeded jobs and drains beside real kubelets and the scheduler
+	SETS=$(SETS) SETS_SEED=$(SEED) $(BIN)/pytest -s tests/cluster/cli/test_sets.py
+
+fuzz: PARSERS ?= manifest quantity cpu_list 'damaged and (cpu or memory or devices)' capture 'attribute or holders'
+fuzz: FUZZ_SECONDS ?= 300
+fuzz: $(VENV) ## Feed each of PARSERS new random input for FUZZ_SECONDS
+	for parser in $(PARSERS); do \
+		end=$$(($$(date +%s) + $(FUZZ_SECONDS))); \
+		while [ $$(date +%s) -lt $$end ]; do \
+			$(BIN)/pytest -q --hypothesis-profile=fuzz tests/unit -k "or_our_error and ($$parser)" || exit; \
+		done; \
+	done
+
 walk: STEPS ?= 100
 walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9 10 11
 walk: $(VENV) ## Walk at random against the kubelet's ledger, for STEPS steps from each of SEEDS

@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [walk, agreement, soak, test-versions]
+        target: [walk, agreement, soak, sets, test-versions]
     steps:
       - uses: actions/checkout@v7
         with:

@@ -21,6 +21,7 @@ from lab.pods import PODS, container, create, manifest, run
 from lab.services import Agent
 from lab.topology import Recorder
 from lab.waiting import wait
+from nrt_operator.core.topology.coverage import pod_token
 
 from .measure import SERVER, print_table
 
@@ -34,8 +35,11 @@ RIVALS = [  # Each must be as quick as KUBECTL, and stay within MOST_MIB.
     "nrt explain waiting-2",
     "nrt explain waiting-2 -o json",
     "nrt explain --pending",
+    "nrt explain --drain node-4",
     f"nrt capacity --cpu 16 --memory 64Gi -r {GPU}=2",
 ]
+# BASELINE is another version's `nrt`, which then runs these too.
+COMPARED = [f"{os.environ['BASELINE']} {RIVALS[at].removeprefix('nrt ')}" for at in (0, -1) if "BASELINE" in os.environ]
 OTHERS = ["nrt zones -o json", "nrt holders -o json", "nrt allocations"]
 
 
@@ -59,11 +63,19 @@ def take_originals(cluster):
 def copies(stages, waiting):
     """Each with its key in etcd."""
     for number in range(NODES):
-        node, topology, *pods = json.loads(json.dumps(stages[number % STAGES]).replace(NODE, f"node-{number}"))
+        stage = stages[number % STAGES]
+        text = json.dumps(stage).replace(NODE, f"node-{number}")
+        for pod in stage[2:]:  # The object names its pods by a hash of their UIDs.
+            old, new = pod["metadata"]["uid"], str(uuid.uuid4())
+            text = text.replace(old, new).replace(pod_token(old), pod_token(new))
+        node, topology, *pods = json.loads(text)
         node["spec"].pop("taints", None)
         yield _stored("minions", node)
         yield _stored("topology.node.k8s.io/noderesourcetopologies", topology)
-        yield from (_stored("pods/default", pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in pods)
+        yield from (
+            _stored("pods/default", pod | {"apiVersion": "v1", "kind": "Pod"}, uid=pod["metadata"]["uid"])
+            for pod in pods
+        )
     for number in range(WAITING_PODS):
         yield _stored("pods/default", waiting[number % len(waiting)], name=f"waiting-{number}")
 
@@ -101,7 +113,10 @@ def main():
     cluster = Cluster()
     cluster.reset(machine=SERVER)
     load(cluster, copies(*take_originals(cluster)))
-    runs = [{command: cost_of(cluster, command) for command in chain([KUBECTL], RIVALS, OTHERS)} for _ in range(RUNS)]
+    runs = [
+        {command: cost_of(cluster, command) for command in chain([KUBECTL], RIVALS, COMPARED, OTHERS)}
+        for _ in range(RUNS)
+    ]
     best = {command: min((run[command] for run in runs), key=lambda cost: cost["Seconds"]) for command in runs[0]}
     print_table({figure: {f"`{name}`": cost[figure] for name, cost in best.items()} for figure in best[KUBECTL]})
     missed = [

@@ -78,6 +78,12 @@ def test_the_plugins_profile_matches_the_agents_settings(mode, expected):
     assert "initContainers" not in pod(objects)["spec"]
 
 
+@pytest.mark.parametrize(("adopt", "adopts"), [({}, "all"), ({"podSelector": {"matchLabels": {"a": "b"}}}, "some")])
+def test_the_commands_can_see_whether_every_new_pod_is_adopted(adopt, adopts):
+    annotations = pod(render(scheduler(adopt={"enabled": True} | adopt)))["metadata"]["annotations"]
+    assert annotations["nrt-operator/adopts"] == adopts
+
+
 def test_a_pool_cannot_hash_other_pods_than_the_caching_plugin():
     pools = {"nodePoolLabel": "pool", "nodePools": {"gpu": {"agent": {"config": {"informerMode": "Shared"}}}}}
     assert "nodePools.gpu cannot change agent.config.informerMode" in refusal(scheduler(kind="plugin") | pools)

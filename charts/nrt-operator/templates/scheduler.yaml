@@ -47,6 +47,10 @@ spec:
     matchLabels: {{- toYaml $selector | nindent 6 }}
   {{- /* `nrt explain` and `nrt doctor` read these. */}}
   {{- $annotations := dict "nrt-operator/scheduler-name" $values.name "nrt-operator/scheduler-kind" $values.kind }}
+  {{- if include "nrt.adopts" . }}
+    {{- $selects := or $values.adopt.namespaceSelector $values.adopt.podSelector }}
+    {{- $_ := set $annotations "nrt-operator/adopts" (ternary "all" "some" (empty $selects)) }}
+  {{- end }}
   {{- $pod := dict "root" . "component" "scheduler" "values" $values "configMap" $name "files" $files "spec" $spec }}
   template: {{- include "nrt.pod" (set $pod "annotations" $annotations) | nindent 4 }}
 {{- end }}

@@ -1,30 +1,27 @@
 """Questions to a cluster."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from os import PathLike, fspath
-from typing import get_args
 
 from nrt_operator.api.allocations import Allocation, present_group
+from nrt_operator.api.capacity import Capacity, measure
 from nrt_operator.api.doctor import Checkup, check_up
+from nrt_operator.api.explanations import Explanation, WaitingPods, present_outlook
 from nrt_operator.api.manifests import Manifest, bundle_of
+from nrt_operator.api.questions import Question, listed, require_among
 from nrt_operator.api.zones import NodeZones, Occupancy, present_occupancy, present_zones
-from nrt_operator.core.cluster.manifests import Template
-from nrt_operator.core.cluster.occupancy import find_occupancy
-from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
-from nrt_operator.core.cluster.schedulers import OurScheduler, SchedulerKind
+from nrt_operator.core.cluster.manifests import template_of_limits
+from nrt_operator.core.planning.trust import find_distrust
 from nrt_operator.core.reports.allocations import FIGURES, LEVELS, group_entries, list_entries
-from nrt_operator.core.reports.capacity import Capacity, measure, shape_of
-from nrt_operator.core.reports.explanation import Explanation, explain_in
-from nrt_operator.core.reports.findings import CHECKS, Scheduler
-from nrt_operator.core.reports.pending import WaitingPods, explain_waiting, sort_alike
+from nrt_operator.core.reports.findings import CHECKS, CacheSettings
+from nrt_operator.core.reports.pending import as_recreated, sort_alike
 from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES
-from nrt_operator.core.values.errors import ParseError, quote
+from nrt_operator.core.values.errors import ParseError
 from nrt_operator.kube.blocking_client import BlockingClient
 from nrt_operator.kube.inventory import Inventory
 from nrt_operator.kube.login import log_in
-from nrt_operator.kube.workloads import complete_templates, find_named
+from nrt_operator.kube.workloads import complete_templates, evicted_pods, find_named, with_live_pods
 
 
 @contextmanager
@@ -45,7 +42,7 @@ def connect(
     come, and then None when the next page is there.
     """
     path = None if kubeconfig is None else fspath(kubeconfig)
-    login = log_in(path, context, as_user=as_user, as_groups=_listed(as_groups), request_timeout=request_timeout)
+    login = log_in(path, context, as_user=as_user, as_groups=listed(as_groups), request_timeout=request_timeout)
     with closing(BlockingClient(login, progress)) as client:
         yield Cluster(client, selector, namespace or login.namespace)
 
@@ -54,7 +51,8 @@ class Cluster:
     """A connection to a cluster, from `connect`. Several threads can share it.
 
     Each call reads afresh, blocks until its answer is complete, and writes nothing. `nodes` limits a call to the nodes
-    of those names. `scheduler` says what kind the pod's scheduler is, for one that the chart didn't install.
+    of those names. `scheduler` says what kind the pod's scheduler is, for one that the chart didn't install:
+    `stock`, `plugin` or `extender`. `add_nodes` supposes that many more empty nodes like each one that it names.
     """
 
     def __init__(self, client: BlockingClient, selector: str | None, namespace: str) -> None:
@@ -68,30 +66,21 @@ class Cluster:
 
     def zones(self, nodes: Sequence[str] = ()) -> list[NodeZones]:
         """What is free in each zone of each node."""
-        inventory = self._inventory()
-        dra = inventory.dra_devices()
-        topologies = inventory.topologies(_listed(nodes))
-        return [present_zones(found, None if dra is None else dra[found.node], None) for found in topologies]
+        survey = self._inventory().survey_objects(listed(nodes))
+        return [present_zones(survey.topologies[node.name], node, survey.distrust(node)) for node in survey.nodes]
 
     def watch_zones(self, nodes: Sequence[str] = ()) -> Iterator[tuple[str, NodeZones | None]]:
-        """Yields each node's name and zones, and again whenever its object changes. None means that it was deleted."""
-        for name, found in self._inventory().follow_topologies(_listed(nodes)):
-            yield name, present_zones(found, None, None) if found else None
+        """Yields each node's name and zones, and again whenever its object changes. None means that it was deleted.
+
+        It reads only the objects, so it shows no DRA device, no cordon and no figures that lag behind the pods.
+        """
+        for name, found in self._inventory().follow_topologies(listed(nodes)):
+            yield name, present_zones(found, None, find_distrust(found, (), behind=False)) if found else None
 
     def holders(self, nodes: Sequence[str] = ()) -> list[Occupancy]:
         """Which container holds what in which zone."""
-        inventory = self._inventory()
-        topologies = {found.node: found for found in inventory.topologies(_listed(nodes))}
-        pods = defaultdict(list)
-        for counted in inventory.pods(topologies, finished=True):
-            pods[counted.node].append(counted.pod)
-        dra = inventory.dra_devices()
-        return [
-            present_occupancy(
-                find_occupancy(topology, pods[node], None if dra is None else dra[node]), inventory.sees_all_pods, None
-            )
-            for node, topology in topologies.items()
-        ]
+        survey = self._inventory().survey_objects(listed(nodes))
+        return [present_occupancy(survey.topologies[node.name], node, survey.distrust(node)) for node in survey.nodes]
 
     def allocations(
         self,
@@ -108,37 +97,48 @@ class Cluster:
         `resources` keeps those with one of the texts in their name. `usage` asks metrics-server too. `zeros` keeps the
         groups in which every figure is zero.
         """
-        _require_among("a level", _listed(group_by), LEVELS)
-        _require_among("the figure to sort by", [sort_by] if sort_by else [], FIGURES)
-        namespaces = _listed(namespaces)
+        require_among("a level", listed(group_by), LEVELS)
+        require_among("the figure to sort by", [sort_by] if sort_by else [], FIGURES)
+        namespaces = listed(namespaces)
         inventory = self._inventory(namespaces[0] if namespaces else None)
-        entries = list_entries(inventory.nodes(), namespaces, _listed(resources), inventory.usage() if usage else {})
-        return list(map(present_group, group_entries(entries, _listed(group_by), sort_by, zeros)))
+        entries = list_entries(inventory.nodes(), namespaces, listed(resources), inventory.usage() if usage else {})
+        return list(map(present_group, group_entries(entries, listed(group_by), sort_by, zeros)))
 
     def doctor(
         self,
         *,
         ignore: Sequence[str] = (),
+        scheduler: str | None = None,
         informer_mode: str = "Dedicated",
         exclusive_resources_rule: str = "released",
     ) -> Checkup:
         """What is missing, stale or misconfigured. The last two arguments are settings of a caching scheduler."""
-        _require_among("a check", _listed(ignore), CHECKS)
-        _require_among("the informer mode", [informer_mode], INFORMER_MODES)
-        _require_among("the rule", [exclusive_resources_rule], EXCLUSIVE_RULES)
-        return check_up(self._inventory(), Scheduler(informer_mode, exclusive_resources_rule), _listed(ignore))
+        require_among("a check", listed(ignore), CHECKS)
+        require_among("the informer mode", [informer_mode], INFORMER_MODES)
+        require_among("the rule", [exclusive_resources_rule], EXCLUSIVE_RULES)
+        return check_up(
+            self._inventory(), scheduler, CacheSettings(informer_mode, exclusive_resources_rule), listed(ignore)
+        )
 
     def explain(
         self,
         manifest: Manifest,
         *,
         nodes: Sequence[str] = (),
-        scheduler: SchedulerKind | None = None,
+        scheduler: str | None = None,
         make_room: bool = False,
+        add_nodes: Mapping[str, int] | None = None,
     ) -> list[Explanation]:
-        """One explanation for each pod or pod template in the manifest."""
-        inventory = self._inventory()
-        return self._explain(inventory, complete_templates(inventory, bundle_of(manifest)), nodes, scheduler, make_room)
+        """Places all the manifest's pods together, and gives one explanation for each pod or pod template.
+
+        A workload that is in the cluster already is judged as its rollout.
+        """
+        inventory, bundle = self._inventory(), bundle_of(manifest)
+        templates = with_live_pods(inventory, complete_templates(inventory, bundle))
+        found = Question(nodes, scheduler, add_nodes, make_room).place(
+            inventory, templates, complete=not bundle.skipped
+        )
+        return list(map(present_outlook, found))
 
     def explain_named(
         self,
@@ -146,12 +146,14 @@ class Cluster:
         namespace: str | None = None,
         *,
         nodes: Sequence[str] = (),
-        scheduler: SchedulerKind | None = None,
+        scheduler: str | None = None,
         make_room: bool = False,
+        add_nodes: Mapping[str, int] | None = None,
     ) -> Explanation:
-        """For a pod in the cluster, or a workload such as `deploy/web`."""
+        """Explains a pod in the cluster, or a workload such as `deploy/web`."""
         inventory = self._inventory(namespace)
-        return self._explain(inventory, [find_named(inventory, name)], nodes, scheduler, make_room)[0]
+        (found,) = Question(nodes, scheduler, add_nodes, make_room).place(inventory, [find_named(inventory, name)])
+        return present_outlook(found)
 
     def explain_pending(
         self,
@@ -159,66 +161,58 @@ class Cluster:
         *,
         all_namespaces: bool = False,
         nodes: Sequence[str] = (),
-        scheduler: SchedulerKind | None = None,
+        scheduler: str | None = None,
         make_room: bool = False,
+        add_nodes: Mapping[str, int] | None = None,
     ) -> list[WaitingPods]:
-        """For the pods that have no node. Those that are alike share one explanation."""
+        """Places the pods that have no node together. Those that are alike share one explanation."""
         inventory = self._inventory(namespace)
-        if not (queue := sort_alike(inventory.waiting_pods(None if all_namespaces else inventory.namespace))):
-            return []
-        ours = _schedulers(inventory, (alike.first for alike in queue))
-        survey = inventory.survey(_listed(nodes), budgets=make_room)
-        return list(explain_waiting(survey, queue, ours, _checked(scheduler), make_room))
+        queue = sort_alike(inventory.waiting_pods(None if all_namespaces else inventory.namespace), queued=True)
+        return Question(nodes, scheduler, add_nodes, make_room).place_alike(inventory, queue)
+
+    def explain_drain(
+        self,
+        drained: Sequence[str],
+        *,
+        nodes: Sequence[str] = (),
+        scheduler: str | None = None,
+        make_room: bool = False,
+        add_nodes: Mapping[str, int] | None = None,
+    ) -> list[WaitingPods]:
+        """Places the pods of the drained nodes on the others. DaemonSet and static pods stay."""
+        inventory, drained = self._inventory(), listed(drained)
+        queue = sort_alike(map(as_recreated, evicted_pods(inventory, drained)), queued=False)
+        return Question(nodes, scheduler, add_nodes, make_room, drained).place_alike(inventory, queue)
 
     def capacity(
         self,
         manifest: Manifest | None = None,
         *,
+        name: str | None = None,
         resources: Mapping[str, str | int] | None = None,
-        scheduler: SchedulerKind | None = None,
+        tolerations: Sequence[Mapping[str, str]] = (),
+        scheduler: str | None = None,
+        add_nodes: Mapping[str, int] | None = None,
     ) -> list[Capacity]:
-        """How many more fit of each pod in the manifest, or of one container with these limits."""
-        if manifest is not None and resources is None:
-            return [measure(found) for found in self.explain(manifest, scheduler=scheduler)]
-        if manifest is None and resources is not None:
-            return [
-                measure(found, resources)
-                for found in self._explain(self._inventory(), [shape_of(resources)], (), scheduler, False)
-            ]
-        raise ParseError("capacity() takes either a manifest or resources")
+        """Counts how many more fit of each pod in the manifest, each one alone.
 
-    def _explain(
-        self,
-        inventory: Inventory,
-        templates: Sequence[Template],
-        nodes: Sequence[str],
-        scheduler: SchedulerKind | None,
-        make_room: bool,
-    ) -> list[Explanation]:
-        survey, ours = inventory.survey(_listed(nodes), budgets=make_room), _schedulers(inventory, templates)
-        return [explain_in(survey, template, ours, _checked(scheduler), make_room) for template in templates]
+        In place of a manifest, `name` takes a pod or a workload in the cluster, and `resources` the limits of one
+        container. `tolerations` are added to the pod's.
+        """
+        inventory = self._inventory()
+        match manifest, name, resources:
+            case _, None, None if manifest is not None:
+                templates = complete_templates(inventory, bundle_of(manifest))
+            case None, str(), None:
+                templates = [find_named(inventory, name)]
+            case None, None, Mapping():
+                templates = [template_of_limits(resources)]
+            case _:
+                raise ParseError("capacity() takes one of a manifest, a name and resources")
+        templates = [template.tolerating(tolerations) for template in templates]
+        _, explanations = Question((), scheduler, add_nodes).explain(inventory, templates)
+        return [measure(explanation, resources or ()) for explanation in explanations]
 
     def _inventory(self, namespace: str | None = None) -> Inventory:
         """A reader for one call. Calls share only the connection and the warnings."""
         return Inventory(self._client, self._selector, namespace or self._namespace, self._warnings.setdefault)
-
-
-def _schedulers(inventory: Inventory, templates: Iterable[Template]) -> Mapping[str, OurScheduler] | None:
-    named = {template.body["spec"].get("schedulerName") or DEFAULT_SCHEDULER for template in templates}
-    return {} if named == {DEFAULT_SCHEDULER} else inventory.schedulers()
-
-
-def _listed(names: Sequence[str]) -> list[str]:
-    """The names as a list. A single string is one name, and not a sequence of letters."""
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _require_among(what: str, given: Iterable[str], choices: Collection[str]) -> None:
-    for value in given:
-        if value not in choices:
-            raise ParseError(f"{what} can't be {quote(value)}; it takes {', '.join(choices)}")
-
-
-def _checked(scheduler: SchedulerKind | None) -> SchedulerKind | None:
-    _require_among("the scheduler's kind", [scheduler] if scheduler else [], get_args(SchedulerKind))
-    return scheduler

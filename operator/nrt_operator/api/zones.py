@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nrt_operator.core.cluster import dra, occupancy
+from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.occupancy import find_occupancy
+from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.topology import reading
 from nrt_operator.core.values import names
 
@@ -50,6 +52,7 @@ class Topology:
     resources: Mapping[str, Figures]  # For the whole node, where a device on several zones counts once
     pinned: frozenset[str]  # The resources that the kubelet grants by zone
     untrusted: str | None  # Why the figures can't be relied on now
+    cordoned: bool  # The node takes no new pods.
 
     def total(self, resource: str) -> Figures:
         """The resource's figures for the whole node."""
@@ -104,29 +107,36 @@ class Occupancy:
     untrusted: str | None  # Why the shares can't be relied on now
 
 
-def present_topology(found: reading.Topology, untrusted: str | None) -> Topology:
-    config, resources = found.config, found.resources
+def present_topology(found: reading.Topology, distrust: Distrust | None, cordoned: bool = False) -> Topology:
+    resources = found.resources
     return Topology(
-        node=found.node,
-        policy=config.topology_policy if config else None,
-        scope=config.topology_scope if config and config.scope_known else None,
+        found.node,
+        *policy_and_scope(found),
         accounting=found.attributes.get(names.ACCOUNTING),
         zones=tuple(map(_zone, found.zones)),
         other_zones=tuple(map(_zone, found.other_zones)),
         resources={name: Figures(*found.total(name)) for name in resources},
         pinned=frozenset(filter(found.pins, resources)),
-        untrusted=untrusted,
+        untrusted=distrust and str(distrust),
+        cordoned=cordoned,
     )
 
 
-def present_zones(found: reading.Topology, devices: dra.NodeDevices | None, untrusted: str | None) -> NodeZones:
-    stocks = (DraStock(*stock) for stock in (devices.stocks(found) if devices else ()))
-    return NodeZones(present_topology(found, untrusted), tuple(stocks))
+def present_zones(found: reading.Topology, node: ClusterNode | None, distrust: Distrust | None) -> NodeZones:
+    stocks = (DraStock(*stock) for stock in (node.dra.stocks(found) if node and node.dra else ()))
+    return NodeZones(present_topology(found, distrust, bool(node and node.cordoned)), tuple(stocks))
 
 
-def present_occupancy(found: occupancy.Occupancy, all_pods_known: bool, untrusted: str | None) -> Occupancy:
+def present_occupancy(topology: reading.Topology, node: ClusterNode, distrust: Distrust | None) -> Occupancy:
+    found = find_occupancy(topology, (counted.pod for counted in node.pods), node.dra)
     shares = tuple(Share(share.owner, **vars(share)) for share in found.shares)
-    return Occupancy(found.node, shares, found.zone_cpus, found.gap, all_pods_known, untrusted)
+    return Occupancy(found.node, shares, found.zone_cpus, found.gap, node.all_pods_known, distrust and str(distrust))
+
+
+def policy_and_scope(found: reading.Topology | None) -> tuple[str | None, str | None]:
+    if not (found and found.config):
+        return None, None
+    return found.config.topology_policy, found.config.topology_scope if found.config.scope_known else None
 
 
 def _zone(zone: reading.Zone) -> Zone:

@@ -1,18 +1,17 @@
 """`nrt capacity`"""
 
 from collections.abc import Iterator, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import click
 
 from nrt_operator.api import Capacity, Cluster, Headroom, Manifests
-from nrt_operator.cli import formats
+from nrt_operator.cli import completion, formats
 from nrt_operator.cli.connection import output_option, with_cluster
 from nrt_operator.cli.explanations import describe_requests, show_not_checked
 from nrt_operator.cli.formats import Record
-from nrt_operator.cli.options import manifest_option, scheduler_option, split_commas
+from nrt_operator.cli.options import manifest_option, namespace_option, new_node_options, scheduler_option, split_commas
 from nrt_operator.cli.terminal import Row, Screen, Styled
-from nrt_operator.core.cluster.schedulers import SchedulerKind
 from nrt_operator.core.reports.verdict import NOT_CHECKED
 from nrt_operator.core.values.names import CPU, MEMORY, is_device
 from nrt_operator.core.values.wording import count, format_amount, unit_of
@@ -43,6 +42,7 @@ class HeadroomRecord(TypedDict):
     copiesExact: bool
     nodeWideCopies: int
     resources: dict[str, Record]
+    untrusted: str | None
 
 
 class CapacityRecord(TypedDict):
@@ -69,8 +69,20 @@ def _amounts(ctx: click.Context, parameter: click.Parameter, values: Sequence[st
     return amounts
 
 
+def _tolerations(ctx: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[dict[str, str]]:
+    """Reads each as `kubectl taint` writes a taint."""
+    tolerations = []
+    for word in split_commas(ctx, parameter, values):
+        pair, _, effect = word.partition(":")
+        key, equals, value = pair.partition("=")
+        tolerations.append({"key": key, "operator": "Equal" if equals else "Exists", "value": value, "effect": effect})
+    return tolerations
+
+
 @click.command("capacity")
+@click.argument("name", required=False, metavar="[POD | KIND/NAME]", shell_complete=completion.pods)
 @manifest_option
+@namespace_option
 @click.option("--cpu", metavar="AMOUNT", help="The shape's CPUs, such as 8.")
 @click.option("--memory", metavar="AMOUNT", help="Its memory, such as 32Gi.")
 @click.option(
@@ -82,30 +94,43 @@ def _amounts(ctx: click.Context, parameter: click.Parameter, values: Sequence[st
     metavar="NAME=AMOUNT",
     help="Another of its resources, such as nvidia.com/gpu=2. Can be repeated.",
 )
+@click.option(
+    "--toleration",
+    "tolerations",
+    multiple=True,
+    callback=_tolerations,
+    metavar="KEY[=VALUE][:EFFECT]",
+    help="Let it tolerate this taint. Can be repeated.",
+)
+@new_node_options
 @click.option("--by", "label", metavar="LABEL", help="Add up the nodes by this label, such as that of your node pools.")
 @scheduler_option
 @output_option
 @with_cluster
 def command(
     cluster: Cluster,
+    name: str | None,
     manifests: Manifests | None,
+    namespace: str | None,
     cpu: str | None,
     memory: str | None,
     resources: dict[str, str],
     label: str | None,
-    scheduler: SchedulerKind | None,
     output: str,
+    **question: Any,
 ) -> None:
     """Count how many more pods of one shape fit, and what fragmentation strands.
 
-    The flags describe a Guaranteed pod with one container and no tolerations. For any other, use -f.
+    The flags describe a Guaranteed pod with one container. For any other, name a workload or use -f.
     """
-    flags = {name: amount for name, amount in ((CPU, cpu), (MEMORY, memory)) if amount is not None}
-    if bool(manifests) == bool(flags or resources):
-        raise click.UsageError("give either -f FILE, or a shape with --cpu, --memory and --resource")
+    flags = {resource: amount for resource, amount in ((CPU, cpu), (MEMORY, memory)) if amount is not None}
+    if (name is not None) + bool(manifests) + bool(flags or resources) != 1:
+        raise click.UsageError(
+            "give either the name of a pod or a workload, or -f FILE, or a shape with --cpu, --memory and --resource"
+        )
     if twice := flags.keys() & resources.keys():
         raise click.UsageError(f"{min(twice)} is given twice")
-    found = cluster.capacity(manifests, resources=(flags | resources) or None, scheduler=scheduler)
+    found = cluster.capacity(manifests, name=name, resources=(flags | resources) or None, **question)
     if output in formats.FOR_PROGRAMS:
         formats.write_items(output, (_record(capacity, label) for capacity in found), COLUMNS, _csv_rows)
         return
@@ -116,15 +141,14 @@ def command(
 
 
 def _record(capacity: Capacity, label: str | None) -> CapacityRecord:
-    explanation = capacity.explanation
     return {
-        "subject": explanation.title,
-        "requests": dict(explanation.counted.requests),
-        "notes": list(explanation.notes),
+        "subject": capacity.title,
+        "requests": dict(capacity.requests),
+        "notes": list(capacity.notes),
         "total": _headroom_record(capacity.total),
         "pools": None if label is None else list(map(_headroom_record, capacity.by_label(label))),
         "nodes": list(map(_headroom_record, capacity.nodes)),
-        "excludedNodes": capacity.excluded,
+        "excludedNodes": sum(capacity.excluded.values()),
         "allPodsKnown": capacity.all_pods_known,
         "notChecked": list(NOT_CHECKED),
     }
@@ -138,6 +162,7 @@ def _headroom_record(room: Headroom) -> HeadroomRecord:
         "copiesExact": room.exact,
         "nodeWideCopies": room.node_wide_copies,
         "resources": {name: {"unit": unit_of(name), **left._asdict()} for name, left in room.resources.items()},
+        "untrusted": room.untrusted,
     }
 
 
@@ -160,38 +185,48 @@ def _show(screen: Screen, capacity: Capacity, label: str | None, wide: bool) -> 
 
 
 def _show_summary(screen: Screen, capacity: Capacity) -> None:
-    explanation, total = capacity.explanation, capacity.total
-    at_least, up_to = ("", "") if total.exact else ("at least ", "up to ")
-    at_most = "" if capacity.all_pods_known else "at most "
-    screen.prose(
-        f"{at_least}{total.copies:,} more fit on {count(total.nodes, 'node')}. "
-        f"Node-wide arithmetic promises {at_most}{total.node_wide_copies:,}.",
-        lead=Styled(f"{explanation.title}:", "bold green" if total.copies else "bold red"),
-    )
-    screen.prose(describe_requests(explanation.counted), 1, Styled("requests:", "dim"))
+    total, at_most = capacity.total, "" if capacity.all_pods_known else "at most "
+    screen.prose(_headline(capacity), lead=Styled(f"{capacity.title}:", "bold green" if total.copies else "bold red"))
+    screen.prose(describe_requests(capacity.requests), 1, Styled("requests:", "dim"))
     for name, leftover in total.resources.items():
         free, stranded = (format_amount(name, amount) for amount in leftover)
-        words = f"{at_most}{free} free, and {up_to}{stranded} can't be used by this shape"
+        words = f"{at_most}{free} free, and {'' if total.exact else 'up to '}{stranded} can't be used by this shape"
         screen.prose(words, 1, Styled(f"{name}:", "bold"))
-    for note in explanation.notes:
+    notes = list(capacity.notes)
+    for words, causes in (("can't tell", capacity.undecided), ("ruled out", capacity.excluded)):
+        notes += [f"{count(nodes, 'node')}, {words}: {cause}" for cause, nodes in causes.items()]
+    for note in notes:
         screen.prose(note, 1, Styled("note:", "yellow"))
-    for group in explanation.groups:
-        if group.standing in ("unknown", "excluded"):
-            words = "can't tell" if group.standing == "unknown" else "ruled out"
-            screen.prose(f"{count(len(group.verdicts), 'node')}, {words}: {group.cause}", 1, Styled("note:", "yellow"))
+
+
+def _headline(capacity: Capacity) -> str:
+    total, tainted = capacity.total, ["the taint" in cause for cause in capacity.excluded]
+    if not total.nodes:
+        if tainted and all(tainted):
+            return "taints rule out every node. Add a --toleration to count them."
+        return "every node is ruled out." if tainted else "there is no node."
+    nodes = count(total.nodes, "node")
+    if total.copies or total.exact:
+        found = f"{'' if total.exact else 'at least '}{total.copies:,} more fit on {nodes}"
+    else:
+        found = f"can't tell whether any more fit on {nodes}"
+    at_most = "" if capacity.all_pods_known else "at most "
+    return f"{found}. Node-wide arithmetic promises {at_most}{total.node_wide_copies:,}."
 
 
 def _show_table(screen: Screen, title: str, rooms: Sequence[Headroom], wide: bool, pools: bool) -> None:
-    """Unless it is wide, it has the devices, or else the first resource."""
+    """Shows the rooms, with what is stranded of the devices, or else of the first resource. `wide` shows all."""
     names = list(rooms[0].resources)
     names = names if wide else list(filter(is_device, names)) or names[:1]
     header = [title.upper(), *["NODES"] * pools, "FIT", "NODE-WIDE", *(f"{name} STRANDED" for name in names)]
     rows = (
         Row(
             [
-                "(none)" if room.name is None else room.name,
+                "(none)"
+                if room.name is None
+                else [room.name, Styled(" (not trusted)" * bool(room.untrusted and not pools), "yellow")],
                 *[f"{room.nodes:,}"] * pools,
-                f"{room.copies:,}{'' if room.exact else '+'}",
+                f"{room.copies:,}{'' if room.exact else '+'}" if room.copies or room.exact else "?",
                 f"{room.node_wide_copies:,}",
                 *(" of ".join(format_amount(name, size) for size in reversed(room.resources[name])) for name in names),
             ]

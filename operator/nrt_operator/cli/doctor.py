@@ -8,6 +8,7 @@ import click
 from nrt_operator.api import Cluster, Finding
 from nrt_operator.cli import formats
 from nrt_operator.cli.connection import output_option, with_cluster
+from nrt_operator.cli.options import scheduler_option
 from nrt_operator.cli.terminal import Screen, Styled
 from nrt_operator.core.reports.findings import CHECKS
 from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES
@@ -28,17 +29,26 @@ from nrt_operator.core.values.wording import count, some
     help="The scheduler's version, for the method with-exclusive-resources.",
 )
 @click.option("--ignore", multiple=True, type=click.Choice(CHECKS), help="Skip this check. Can be repeated.")
+@scheduler_option
 @output_option
 @with_cluster
 def command(
-    cluster: Cluster, informer_mode: str, exclusive_resources_rule: str, ignore: Sequence[str], output: str
+    cluster: Cluster,
+    informer_mode: str,
+    exclusive_resources_rule: str,
+    ignore: Sequence[str],
+    scheduler: str | None,
+    output: str,
 ) -> None:
     """Find missing, stale or misconfigured nodes, and the pods that suffer from them.
 
     Exits with 0 if there are none, 1 if there are, and 2 on an error.
     """
     examined, findings = cluster.doctor(
-        ignore=ignore, informer_mode=informer_mode, exclusive_resources_rule=exclusive_resources_rule
+        ignore=ignore,
+        scheduler=scheduler,
+        informer_mode=informer_mode,
+        exclusive_resources_rule=exclusive_resources_rule,
     )
     if output in formats.FOR_PROGRAMS:
         formats.write_items(output, (finding._asdict() for finding in findings), Finding._fields)

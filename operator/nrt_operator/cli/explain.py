@@ -1,23 +1,31 @@
 """`nrt explain`"""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from nrt_operator.api import Cluster, Manifests, WaitingPods
+from nrt_operator.api import Cluster, Manifests
 from nrt_operator.cli import completion, formats
 from nrt_operator.cli.connection import output_option, with_cluster
 from nrt_operator.cli.explanation_records import COLUMNS, csv_rows, record, waiting_record
-from nrt_operator.cli.explanations import show, show_waiting
-from nrt_operator.cli.options import manifest_option, scheduler_option
-from nrt_operator.core.cluster.schedulers import SchedulerKind
+from nrt_operator.cli.explanations import show, show_drain, show_waiting
+from nrt_operator.cli.options import manifest_option, namespace_option, new_node_options, scheduler_option
 
 
 @click.command("explain")
-@click.argument("pod", required=False, metavar="[POD | KIND/NAME]", shell_complete=completion.pods)
+@click.argument("name", required=False, metavar="[POD | KIND/NAME]", shell_complete=completion.pods)
 @manifest_option
 @click.option("--pending", is_flag=True, help="Every pod that waits for a node, grouped by cause.")
-@click.option("-n", "--namespace", metavar="NAME", shell_complete=completion.namespaces, help="Where to look for it.")
+@click.option(
+    "--drain",
+    "drained",
+    multiple=True,
+    metavar="NODE",
+    shell_complete=completion.nodes,
+    help="That node's pods, on the other nodes. Can be repeated. Changes nothing.",
+)
+@namespace_option
 @click.option("-A", "--all-namespaces", is_flag=True, help="With --pending, look everywhere.")
 @click.option(
     "--node",
@@ -27,67 +35,55 @@ from nrt_operator.core.cluster.schedulers import SchedulerKind
     shell_complete=completion.nodes,
     help="Only this node, in detail. Can be repeated.",
 )
-@click.option("--make-room", is_flag=True, help="Name the fewest pods whose removal would let it fit. Changes nothing.")
+@new_node_options
+@click.option("--make-room", is_flag=True, help="Name the pods whose removal would let it fit. Changes nothing.")
 @click.option("--all-replicas", is_flag=True, help="With -f, exit with 1 unless every replica fits.")
 @scheduler_option
 @output_option
 @with_cluster
 def command(
     cluster: Cluster,
-    pod: str | None,
+    name: str | None,
     manifests: Manifests | None,
     pending: bool,
+    drained: Sequence[str],
     namespace: str | None,
     all_namespaces: bool,
-    nodes: Sequence[str],
-    make_room: bool,
     all_replicas: bool,
-    scheduler: SchedulerKind | None,
     output: str,
+    **question: Any,
 ) -> None:
-    """Say whether a pod or a workload fits, or what it lacks and who holds that.
+    """Say whether pods fit together, or what they lack and who holds that.
 
-    KIND is deploy, sts, ds, rs, rc, job, cronjob, vm or vmi. Exits with 0 if it fits, 1 if that isn't known, and 2 on
+    KIND is deploy, sts, ds, rs, rc, job, cronjob, vm or vmi. Exits with 0 if they fit, 1 if that isn't known, and 2 on
     an error.
     """
-    if (pod is not None) + bool(manifests) + pending != 1:
-        raise click.UsageError("give either the name of a pod or a workload, or -f FILE, or --pending")
+    if (name is not None) + bool(manifests) + pending + bool(drained) != 1:
+        raise click.UsageError("give either the name of a pod or a workload, or -f FILE, --pending or --drain NODE")
     if all_namespaces and not pending:
         raise click.UsageError("-A goes with --pending")
-    detailed = output == "wide" or bool(nodes)
-    if pending:
-        waiting = cluster.explain_pending(
-            namespace, all_namespaces=all_namespaces, nodes=nodes, scheduler=scheduler, make_room=make_room
+    for_programs, detailed = output in formats.FOR_PROGRAMS, output == "wide" or bool(question["nodes"])
+    if pending or drained:
+        groups = (
+            cluster.explain_drain(drained, **question)
+            if drained
+            else cluster.explain_pending(namespace, all_namespaces=all_namespaces, **question)
         )
-        fit = _report_waiting(waiting, output, detailed)
+        explanations = [group.explanation for group in groups]
+        if for_programs:
+            formats.write_items(output, map(waiting_record, groups), COLUMNS, csv_rows)
+        elif drained:
+            show_drain(groups, drained, detailed)
+        else:
+            show_waiting(groups, detailed)
     else:
         explanations = (
-            cluster.explain(manifests, nodes=nodes, scheduler=scheduler, make_room=make_room)
-            if manifests
-            else [cluster.explain_named(pod or "", namespace, nodes=nodes, scheduler=scheduler, make_room=make_room)]
+            cluster.explain(manifests, **question) if manifests else [cluster.explain_named(name or "", **question)]
         )
-        if output in formats.FOR_PROGRAMS:
+        if for_programs:
             formats.write_items(output, map(record, explanations), COLUMNS, csv_rows)
         else:
             show(explanations, detailed)
-        fit = all(found.all_fit if pod or all_replicas else found.fits for found in explanations)
-        if all_replicas and manifests and manifests.skipped:
-            fit = False
-    if not fit:
+    one_of_each = manifests and not all_replicas
+    if not all(each.fits if one_of_each else each.together == "yes" for each in explanations):
         raise click.exceptions.Exit(1)
-
-
-def _report_waiting(waiting: Iterable[WaitingPods], output: str, detailed: bool) -> bool:
-    """Returns whether each fits somewhere. Only one explanation is in memory at a time."""
-    answers = []
-
-    def noted() -> Iterator[WaitingPods]:
-        for pods in waiting:
-            answers.append(pods.explanation.fits)
-            yield pods
-
-    if output in formats.FOR_PROGRAMS:
-        formats.write_items(output, map(waiting_record, noted()), COLUMNS, csv_rows)
-    else:
-        show_waiting(noted(), detailed)
-    return all(answers)

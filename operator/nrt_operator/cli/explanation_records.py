@@ -1,15 +1,11 @@
 """What `nrt explain` prints for programs. docs/commands.md describes the keys."""
 
 from collections.abc import Iterator
-from typing import NotRequired, TypedDict
+from typing import Any
 
+from nrt_operator.api import Explanation, Refusal, RoomSearch, Verdict, WaitingPods
 from nrt_operator.cli.formats import Record
-from nrt_operator.core.admission.fit import Answer
-from nrt_operator.core.reports.explanation import Explanation
-from nrt_operator.core.reports.make_room import RoomSearch
-from nrt_operator.core.reports.pending import WaitingPods
-from nrt_operator.core.reports.refused_pods import Rejection
-from nrt_operator.core.reports.verdict import NOT_CHECKED, Standing, Verdict
+from nrt_operator.core.reports.verdict import NOT_CHECKED
 from nrt_operator.core.values.wording import unit_of
 
 COLUMNS = (
@@ -18,74 +14,37 @@ COLUMNS = (
 )
 
 
-class ContainerRecord(TypedDict):
-    """Where one container would get what is its own."""
-
-    name: str
-    resources: list[str]
-    zones: list[str] | None
-    aligned: bool
-
-
-class NodeRecord(TypedDict):
-    """The verdict on one node."""
-
-    node: str
-    fits: Answer
-    standing: Standing
-    cause: str | None
-    copies: int
-    copiesExact: bool
-    kubelet: Record
-    scheduler: Record
-    containers: list[ContainerRecord]
-    shortages: list[Record]
-    notes: list[str]
-    stale: bool
-
-
-class ExplanationRecord(TypedDict):
-    """One item of the output."""
-
-    subject: str
-    fits: bool
-    requests: dict[str, int]
-    notes: list[str]
-    scheduler: Record | None
-    replicas: Record | None
-    admitted: Record | None
-    refused: Record | None
-    makeRoom: Record | None
-    nodes: list[NodeRecord]
-    notChecked: list[str]
-    pods: NotRequired[list[str]]
-    cause: NotRequired[str]
-
-
-def record(explanation: Explanation) -> ExplanationRecord:
-    counted, zones, scheduler = explanation.counted, explanation.admitted_zones, explanation.scheduler
+def record(explanation: Explanation) -> dict[str, Any]:
+    admitted, scheduler = explanation.admitted, explanation.scheduler
     return {
         "subject": explanation.title,
         "fits": explanation.fits,
-        "requests": dict(counted.requests),
-        "notes": list(explanation.notes),
-        "scheduler": {"name": scheduler.name, "kind": scheduler.kind} if scheduler else None,
-        "replicas": explanation.replicas._asdict() if explanation.replicas else None,
-        "admitted": None if zones is None else {"node": counted.node, "zones": list(zones)},
-        "refused": _rejection_record(explanation.rejection) if explanation.rejection else None,
-        "makeRoom": _room_record(explanation.room) if explanation.room else None,
-        "nodes": [_node_record(verdict) for verdict in explanation.verdicts],
-        "notChecked": list(NOT_CHECKED),
+        "allFit": explanation.all_fit,
+        "together": explanation.together,
+        "heldUp": explanation.held_up,
+        "requests": explanation.requests,
+        "notes": explanation.notes,
+        "scheduler": {"name": scheduler.name, "kind": scheduler.kind},
+        "replicas": explanation.replicas and explanation.replicas._asdict(),
+        "placement": [spot._asdict() for spot in explanation.placement],
+        "admitted": admitted and {"node": admitted.node, "zones": list(admitted.zones), "resources": admitted.zones},
+        "refused": explanation.refusal and _refusal_record(explanation.refusal),
+        "newNodes": [each._asdict() for each in explanation.new_nodes],
+        "preemption": explanation.preemption and explanation.preemption._asdict(),
+        "makeRoom": explanation.room and _room_record(explanation.room),
+        "nodes": list(map(_node_record, explanation.verdicts)),
+        "notChecked": NOT_CHECKED,
     }
 
 
-def waiting_record(waiting: WaitingPods) -> ExplanationRecord:
-    item = record(waiting.explanation)
-    item["pods"], item["cause"] = list(waiting.names), waiting.cause
-    return item
+def waiting_record(group: WaitingPods) -> dict[str, Any]:
+    return record(group.explanation) | {"pods": group.names, "unplaced": group.unplaced, "cause": group.cause}
 
 
-def csv_rows(item: ExplanationRecord) -> Iterator[Record]:
+def csv_rows(item: dict[str, Any]) -> Iterator[Record]:
+    """A row for each node's verdict. A drained pod that has a place has none, and gets a row for that place."""
+    for spot in () if item["nodes"] else item["placement"]:
+        yield {**spot, "subject": item["subject"], "fits": "yes", "standing": "fits", "zones": " ".join(spot["zones"])}
     for node in item["nodes"]:
         kubelet, scheduler = node["kubelet"], node["scheduler"]
         zones = (zone for container in node["containers"] for zone in container["zones"] or ())
@@ -100,7 +59,7 @@ def csv_rows(item: ExplanationRecord) -> Iterator[Record]:
         }
 
 
-def _node_record(verdict: Verdict) -> NodeRecord:
+def _node_record(verdict: Verdict) -> Record:
     return {
         "node": verdict.node.name,
         "fits": verdict.fits,
@@ -108,53 +67,41 @@ def _node_record(verdict: Verdict) -> NodeRecord:
         "cause": verdict.cause,
         "copies": verdict.copies,
         "copiesExact": verdict.copies_exact,
-        "kubelet": {
-            "admits": verdict.kubelet.answer,
-            "message": verdict.kubelet.message,
-            "reason": verdict.kubelet.reason,
-        },
-        "scheduler": {"admits": verdict.scheduler.answer, "message": verdict.scheduler.message},
-        "containers": [
-            {
-                "name": placement.container,
-                "resources": list(placement.resources),
-                "zones": None if placement.zones is None else verdict.zone_names(placement.zones),
-                "aligned": placement.aligned,
-            }
-            for placement in verdict.placements
-        ],
+        "kubelet": verdict.kubelet._asdict(),
+        "scheduler": {"admits": verdict.scheduler.admits, "message": verdict.scheduler.message},
+        "containers": [container._asdict() for container in verdict.containers],
         "shortages": [
-            {
-                "resource": shortage.resource,
+            shortage._asdict()
+            | {
                 "unit": unit_of(shortage.resource),
-                "zones": verdict.zone_names(shortage.zones),
-                "requested": shortage.requested,
-                "available": shortage.available,
-                "holders": [{"pod": pod, "amount": amount} for pod, amount in holders],
+                "holders": [{"pod": pod, "amount": amount} for pod, amount in shortage.holders.items()],
             }
-            for shortage, holders in verdict.lacks
+            for shortage in verdict.shortages
         ],
-        "notes": list(verdict.notes),
+        "notes": verdict.notes,
         "stale": verdict.stale,
+        "untrusted": verdict.node.untrusted,
     }
 
 
-def _rejection_record(rejection: Rejection) -> Record:
+def _refusal_record(refusal: Refusal) -> Record:
     figures = {
-        comparison.resource: {
+        resource: {
             "requested": comparison.requested,
             "kubeletFreeThen": comparison.kubelet_free_then,
-            "kubeletAvailable": dict(comparison.kubelet_available),
+            "kubeletAvailable": comparison.kubelet_available,
             "schedulerFree": comparison.scheduler_free,
         }
-        for comparison in rejection.figures
+        for resource, comparison in refusal.figures.items()
     }
-    return rejection._asdict() | {"figures": figures}
+    return refusal._asdict() | {"figures": figures}
 
 
 def _room_record(search: RoomSearch) -> Record:
-    options = [
-        {"node": node, "pods": list(pods), "fewest": fewest, "budgets": list(budgets)}
-        for node, pods, fewest, budgets in search.clearances
-    ]
-    return {"options": options, "undecided": dict(search.doubts)}
+    return {
+        "options": [clearance._asdict() for clearance in search.clearances],
+        "plan": [clearance._asdict() for clearance in search.plan],
+        "enough": search.enough,
+        "moves": search.moves,
+        "undecided": search.doubts,
+    }

@@ -1,228 +1,238 @@
-"""What `nrt explain` prints for people: the verdict, and then the reasons."""
+"""What `nrt explain` prints for people: the answer, and then the reasons."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 
 import click
 
+from nrt_operator.api import Admitted, Clearance, Explanation, Refusal, Replicas, RoomSearch, Spot, WaitingPods
 from nrt_operator.cli.terminal import Row, Screen, Styled
-from nrt_operator.core.admission.fit import Placement
-from nrt_operator.core.cluster.requests import PODS, CountedPod
-from nrt_operator.core.reports.explanation import Explanation, NodeGroup
-from nrt_operator.core.reports.make_room import RoomSearch
-from nrt_operator.core.reports.pending import WaitingPods
-from nrt_operator.core.reports.refused_pods import Rejection
-from nrt_operator.core.reports.verdict import NOT_CHECKED, Lack, Standing, Verdict
-from nrt_operator.core.values.wording import count, format_amount, format_amounts, resource_order, some
+from nrt_operator.cli.verdicts import BAD, GOOD, NAMES_SHOWN, UNSURE, show_verdicts
+from nrt_operator.core.cluster.requests import PODS
+from nrt_operator.core.reports.verdict import NOT_CHECKED
+from nrt_operator.core.values.names import CPU
+from nrt_operator.core.values.wording import count, format_amount, format_amounts, some
 
-_NAMES_SHOWN = 5
-_NOTES_SHOWN = 3
-_GOOD, _BAD, _UNSURE = "bold green", "bold red", "bold yellow"
-_STANDINGS: dict[Standing, Styled] = {
-    "fits": Styled("fits", _GOOD),
-    "unknown": Styled("can't tell", _UNSURE),
-    "not now": Styled("doesn't fit now", _BAD),
-    "never": Styled("would never fit", _BAD),
-    "excluded": Styled("ruled out", "bold"),
+_STYLES = {"yes": GOOD, "no": BAD, "unknown": UNSURE}
+_TOGETHER = {
+    "yes": "they all fit.",
+    "no": "they can't all run.",
+    "unknown": "can't tell whether they all fit. No placement of them all was found, and none is ruled out.",
 }
 
 
 def show(explanations: Sequence[Explanation], wide: bool) -> None:
-    screen = Screen()
+    screen, together = Screen(), explanations[0].together
     for explanation in explanations:
-        _show_explanation(screen, explanation, wide)
+        _show_explanation(screen, explanation, wide, alone=len(explanations) == 1)
+    if wide:
+        _show_placement(screen, (pair for each in explanations for pair in zip(each.placement, repeat(each.title))))
+    if len(explanations) > 1:
+        screen.prose(_TOGETHER[together], lead=Styled("Together:", _STYLES[together]))
     show_not_checked(screen)
 
 
-def show_waiting(waiting: Iterable[WaitingPods], wide: bool) -> None:
-    """With `wide`, each cause is followed by the explanation of its first pod."""
-    screen, names, firsts = Screen(), defaultdict[str, list[str]](list), dict[str, Explanation]()
-    for pods, cause, explanation in waiting:
-        names[cause] += pods
-        firsts.setdefault(cause, explanation if wide else replace(explanation, verdicts=()))
-    if not names:
+def show_waiting(groups: Sequence[WaitingPods], wide: bool) -> None:
+    screen = Screen()
+    if not groups:
         screen.prose("No pod is waiting for a node.")
         return
-    total = sum(map(len, names.values()))
-    screen.lines([[Styled(f"{count(total, 'pod')} waiting, for {count(len(names), 'reason')}.", "bold")], []])
-    for cause in sorted(names, key=lambda cause: -len(names[cause])):
-        first = firsts[cause]
-        screen.prose(cause, lead=Styled(f"{count(len(names[cause]), 'pod')}:", "bold"))
-        screen.prose(some(names[cause], len(names[cause]) if wide else _NAMES_SHOWN), 1)
-        if first.scheduler and first.scheduler.complaint:
-            screen.prose(_without_preemption(first.scheduler.complaint), 1, Styled("scheduler:", "dim"))
-        click.echo()
-        if wide:
-            _show_explanation(screen, first, wide=False)
-        elif first.room:
-            _show_room(screen, first.room, first.title)
-    show_not_checked(screen)
+    total, causes = sum(len(group.names) for group in groups), len({group.cause for group in groups})
+    screen.lines([[Styled(f"{count(total, 'pod')} waiting, for {count(causes, 'reason')}.", "bold")], []])
+    _show_causes(screen, groups, wide)
+
+
+def show_drain(groups: Sequence[WaitingPods], drained: Sequence[str], wide: bool) -> None:
+    screen, title = Screen(), f"Draining {some(drained, NAMES_SHOWN)}:"
+    if not groups:
+        screen.prose("no pod would have to move.", lead=Styled(title, GOOD))
+        return
+    total, together = sum(len(group.names) for group in groups), groups[0].explanation.together
+    left = [name for group in groups for name in group.unplaced]
+    if not left:
+        answer = f"there is room elsewhere for {'its pod' if total == 1 else f'all {total:,} pods'}."
+    else:
+        doubt = "" if together == "no" else "can't tell, but "
+        answer = f"{doubt}{len(left):,} of {count(total, 'pod')} found no room elsewhere: {', '.join(left)}."
+    screen.prose(answer, lead=Styled(title, _STYLES[together]))
+    click.echo()
+    _show_causes(screen, groups, wide)
 
 
 def show_not_checked(screen: Screen) -> None:
     screen.prose(f"{', '.join(NOT_CHECKED)}.", lead=Styled("Not checked:", "dim"))
 
 
-def describe_requests(counted: CountedPod) -> str:
-    return format_amounts({name: amount for name, amount in counted.requests.items() if name != PODS}) or "nothing"
+def describe_requests(requests: Mapping[str, int]) -> str:
+    return format_amounts({name: amount for name, amount in requests.items() if name != PODS}) or "nothing"
 
 
-def _show_explanation(screen: Screen, explanation: Explanation, wide: bool) -> None:
-    groups = explanation.groups
-    style = _GOOD if explanation.all_fit else _UNSURE if groups and groups[0].standing == "unknown" else _BAD
-    screen.prose(_headline(explanation, groups), lead=Styled(f"{explanation.title}:", style))
+def _show_causes(screen: Screen, groups: Sequence[WaitingPods], wide: bool) -> None:
+    """Lists the pods by cause. With `wide`, each cause is followed by the explanation of its first pod."""
+    alike = defaultdict(list)
+    for group in groups:
+        alike[group.cause].append(group)
+    for cause, members in sorted(alike.items(), key=lambda item: -sum(len(group.names) for group in item[1])):
+        names, first = [name for group in members for name in group.names], members[0].explanation
+        screen.prose(cause, lead=Styled(f"{count(len(names), 'pod')}:", "bold"))
+        screen.prose(some(names, len(names) if wide else NAMES_SHOWN), 1)
+        if first.scheduler.complaint:
+            screen.prose(first.scheduler.complaint, 1, Styled("scheduler:", "dim"))
+        click.echo()
+        if detailed := wide and first.verdicts:
+            _show_explanation(screen, first, wide=False, alone=len(groups) == 1)
+        for group in members[1:] if detailed else members:
+            _show_remedies(screen, group.explanation, some(group.unplaced))
+    if wide:
+        _show_placement(
+            screen, (pair for each in groups for pair in zip(each.explanation.placement, each.names, strict=False))
+        )
+    show_not_checked(screen)
+
+
+def _show_explanation(screen: Screen, explanation: Explanation, wide: bool, alone: bool) -> None:
+    style = GOOD if explanation.all_fit else _STYLES[explanation.together]
+    screen.prose(_headline(explanation, alone), lead=Styled(f"{explanation.title}:", style))
     _show_pod(screen, explanation)
-    reachable = sum(not verdict.excluded for verdict in explanation.verdicts)
-    for group in groups:
-        if wide or (reachable == 1 and group.standing != "excluded"):
-            for verdict in group.verdicts:
-                click.echo()
-                _show_verdict(screen, verdict)
-        else:
-            click.echo()
-            _show_group(screen, group)
+    show_verdicts(screen, explanation.verdicts, wide)
     click.echo()
-    if explanation.room:
-        _show_room(screen, explanation.room, "one more" if explanation.replicas else "it")
+    _show_remedies(screen, explanation, "the rest" if explanation.placement else "it")
 
 
-def _headline(explanation: Explanation, groups: Sequence[NodeGroup]) -> str:
-    nodes = dict.fromkeys(_STANDINGS, 0)
-    for group in groups:
-        nodes[group.standing] += len(group.verdicts)
-    bound, everywhere = "" if explanation.copies_exact else "at least ", count(len(explanation.verdicts), "node")
+def _headline(explanation: Explanation, alone: bool) -> str:
+    """Says how the workload fares among all the pods of the call, and then where one of its pods fits by itself."""
+    place, replicas = _describe_room(explanation), explanation.replicas
+    if replicas:
+        subject = ("One more" if replicas.running else "Its pod") + ("" if alone else ", by itself,")
+        return f"{_tally(replicas)}. {subject} {place}."
+    if explanation.admitted:
+        return f"has been admitted. One more like it {place}."
+    if not explanation.placement and any(verdict.fits == "yes" for verdict in explanation.verdicts):
+        return f"found no room beside the other pods. By itself, it {place}."
+    return f"{place}."
+
+
+def _tally(replicas: Replicas) -> str:
+    wanted, running, fit, exact = replicas
+    placed = f", {running:,} of them placed already" if running else ""
+    if exact:
+        return f"{fit:,} of {wanted:,} fit{placed}"
+    return f"{fit:,} of {wanted:,} fit{placed}, and more may" if fit else f"can't tell whether any of {wanted:,} fit"
+
+
+def _describe_room(explanation: Explanation) -> str:
+    verdicts = explanation.verdicts
+    nodes, everywhere = Counter(verdict.standing for verdict in verdicts), count(len(verdicts), "node")
     if nodes["fits"]:
-        place = f"fits on {nodes['fits']:,} of {everywhere}, with room for {bound}{explanation.copies:,} in all"
-    elif nodes["unknown"]:
-        place = f"isn't known to fit, and can't be decided on {nodes['unknown']:,} of {everywhere}"
-    elif nodes["not now"]:
-        place = f"doesn't fit now, though {nodes['not now']:,} of {everywhere} could hold it"
-    elif nodes["never"]:
-        place = "would never fit, even on an empty node"
-    else:
-        place = f"is ruled out on all of {everywhere}" if groups else "has no node to go to"
-    if replicas := explanation.replicas:
-        running = f", {replicas.running:,} of them placed already" if replicas.running else ""
-        tally = f"{'' if replicas.exact else 'at least '}{replicas.fit:,} of {replicas.wanted:,} fit{running}"
-        return f"{tally}. {'One more' if replicas.running else 'Its pod'} {place}."
-    return f"{place}." if explanation.admitted_zones is None else f"has been admitted. One more like it {place}."
+        bound = "" if all(verdict.copies_exact for verdict in verdicts) else "at least "
+        copies = sum(verdict.copies for verdict in verdicts)
+        return f"fits on {nodes['fits']:,} of {everywhere}, with room for {bound}{copies:,} in all"
+    if nodes["unknown"]:
+        return f"isn't known to fit, and can't be decided on {nodes['unknown']:,} of {everywhere}"
+    if nodes["not now"]:
+        return f"doesn't fit now, though {nodes['not now']:,} of {everywhere} could hold it"
+    if nodes["never"]:
+        return "would never fit, even on an empty node"
+    return "is ruled out on every node" if verdicts else "has no node to go to"
 
 
 def _show_pod(screen: Screen, explanation: Explanation) -> None:
-    counted, scheduler = explanation.counted, explanation.scheduler
-    screen.prose(describe_requests(counted), 1, Styled("requests:", "dim"))
-    if scheduler and scheduler.kind in ("plugin", "extender"):
+    scheduler = explanation.scheduler
+    if explanation.held_up:
+        screen.prose(explanation.held_up, 1, Styled("held up:", "red"))
+    screen.prose(describe_requests(explanation.requests), 1, Styled("requests:", "dim"))
+    if scheduler.kind in ("plugin", "extender"):
         helper = "the topology plugin" if scheduler.kind == "plugin" else "the NUMA extender"
         screen.prose(f"{scheduler.name}, with {helper}", 1, Styled("scheduler:", "dim"))
-    if scheduler and scheduler.complaint:
-        screen.prose(_without_preemption(scheduler.complaint), 1, Styled("last attempt:", "dim"))
+    if scheduler.complaint:
+        screen.prose(scheduler.complaint, 1, Styled("last attempt:", "dim"))
     for note in explanation.notes:
         screen.prose(note, 1, Styled("note:", "yellow"))
-    if (zones := explanation.admitted_zones) is not None:
-        place = f"{counted.node}, in {' and '.join(zones)}" if zones else counted.node
-        screen.prose(f"on {place}.", 1, Styled("admitted:", "green"))
-    if explanation.rejection:
-        _show_rejection(screen, explanation.rejection)
+    if explanation.admitted:
+        screen.prose(f"on {_describe_home(explanation.admitted)}.", 1, Styled("admitted:", "green"))
+    if explanation.refusal:
+        _show_refusal(screen, explanation.refusal)
 
 
-def _without_preemption(complaint: str) -> str:
-    """kube-scheduler ends its message with what each of its post-filters tried, which says nothing of the cause."""
-    return re.split(r" (?:no new claims to deallocate|preemption:)", complaint)[0]
+def _describe_home(admitted: Admitted) -> str:
+    """A pod is "in" zones only if it has CPUs of its own in each. Otherwise this names what is there."""
+    node, zones = admitted
+    if all(CPU in resources for resources in zones.values()):
+        return f"{node}, in {' and '.join(zones)}" if zones else node
+    return f"{node}, with " + " and ".join(f"{', '.join(resources)} in {zone}" for zone, resources in zones.items())
 
 
-def _show_rejection(screen: Screen, rejection: Rejection) -> None:
+def _show_refusal(screen: Screen, refusal: Refusal) -> None:
     screen.prose(
-        f"by the kubelet of {rejection.node} with {rejection.reason}: {rejection.message}", 1, Styled("refused:", "red")
+        f"by the kubelet of {refusal.node} with {refusal.reason}: {refusal.message}", 1, Styled("refused:", "red")
     )
-    screen.prose(rejection.cause, 1, Styled("likely cause:", "bold"))
+    screen.prose(refusal.cause, 1, Styled("likely cause:", "bold"))
+    screen.prose(refusal.fix, 1, Styled("fix:", "green"))
     click.echo()
     rows = []
-    for name, requested, then, zones, free in rejection.figures:
+    for name, (requested, then, zones, free) in refusal.figures.items():
         seen = [f"{zone} {format_amount(name, amount)}" for zone, amount in zones.items()]
         seen += [f"{format_amount(name, then)} when it refused"] if then is not None else []
         rows.append(Row([name, format_amount(name, requested), format_amount(name, free), ", ".join(seen) or "-"]))
     screen.table(("RESOURCE", "REQUESTED", "FREE TO SCHEDULER", "FREE TO KUBELET"), rows, right=range(1, 3))
 
 
-def _show_group(screen: Screen, group: NodeGroup) -> None:
-    verdicts, (words, style) = group.verdicts, _STANDINGS[group.standing]
-    lead = Styled(f"{count(len(verdicts), 'node')}, {words}:", style)
-    screen.prose(some([verdict.node.name for verdict in verdicts], _NAMES_SHOWN), lead=lead)
-    if group.cause:
-        screen.prose(group.cause, 1)
-    lacking = {lack.shortage.resource for verdict in verdicts for lack in verdict.lacks}
-    if lacking and group.standing == "not now":
-        screen.prose(", ".join(sorted(lacking, key=resource_order)), 1, Styled("short of:", "dim"))
-    noted = defaultdict(list)
-    for verdict in () if group.standing == "excluded" else verdicts:
-        for note in verdict.notes:
-            noted[note].append(verdict.node.name)
-    for note in sorted(noted, key=lambda note: -len(noted[note]))[:_NOTES_SHOWN]:
-        where = "" if len(noted[note]) == len(verdicts) else f" ({some(noted[note])})"
-        screen.prose(note + where, 1, Styled("note:", "yellow"))
+def _show_placement(screen: Screen, spots: Iterable[tuple[Spot, str]]) -> None:
+    if rows := [Row([name, f"{turn:,}", node, " + ".join(zones)]) for (turn, node, zones), name in sorted(spots)]:
+        screen.table(("PLACEMENT", "TURN", "NODE", "ZONES"), rows, right=range(1, 2))
+        click.echo()
 
 
-def _show_verdict(screen: Screen, verdict: Verdict) -> None:
-    policy = f"  {verdict.topology.describe_policy()}" if verdict.topology else ""
-    name = Styled(verdict.node.name, "bold cyan")
-    screen.lines([[name, "  ", _STANDINGS[verdict.standing], Styled(policy, "dim")]])
-    kubelet, scheduler = verdict.kubelet, verdict.scheduler
-    if verdict.excluded:
-        screen.prose(verdict.cause or "", 1)
-        return
-    if verdict.fits == "yes":
-        for placement in verdict.placements:
-            screen.prose(f"container {placement.container} gets {_describe_placement(verdict, placement)}", 1)
-        screen.prose(f"room for {'' if verdict.copies_exact else 'at least '}{verdict.copies - 1} more after it", 1)
-    else:
-        outcome = f"{kubelet.reason}: {kubelet.message}" if kubelet.reason else kubelet.message or "would admit it"
-        screen.prose(outcome, 1, Styled("kubelet:", "bold"))
-        if scheduler.message not in (None, kubelet.message):
-            screen.prose(scheduler.message or "", 1, Styled("scheduler:", "bold"))
-    for lack in verdict.lacks:
-        place = " + ".join(verdict.zone_names(lack.shortage.zones)) or "node"
-        screen.prose(_describe_lack(lack), 2, Styled(f"{place}:", "bold"))
-    if verdict.never not in (None, kubelet.message, scheduler.message):
-        screen.prose(verdict.never or "", 1, Styled("if it were empty:", "bold"))
-    for note in verdict.notes:
-        screen.prose(note, 1, Styled("note:", "yellow"))
+def _show_remedies(screen: Screen, explanation: Explanation, subject: str) -> None:
+    """Tells how the pods that lack room could get it. `subject` names them."""
+    if preemption := explanation.preemption:
+        words = f"for {subject}, {explanation.scheduler.name} would next preempt these pods."
+        screen.prose(words, lead=Styled("By priority:", "bold"))
+        _show_clearance(screen, preemption, "")
+        click.echo()
+    if explanation.new_nodes:
+        choices = (
+            f"{count(nodes, 'empty node')} {f'of {pool} ' if pool else ''}like {like}"
+            for nodes, like, pool in explanation.new_nodes
+        )
+        screen.prose(f"for {subject}, add {', or '.join(choices)}.", lead=Styled("To grow:", "bold"))
+        click.echo()
+    if explanation.room:
+        _show_room(screen, explanation.room, subject)
+        click.echo()
 
 
 def _show_room(screen: Screen, search: RoomSearch, subject: str) -> None:
-    if search.clearances:
-        screen.prose(
-            f"for {subject}, remove the pods of one line. Nothing was changed.", lead=Styled("To make room", "bold")
+    lead = Styled("To make room:", "bold")
+    if not search.plan:
+        words = (
+            "the pods removed for the others are enough."
+            if search.enough
+            else "no set of pods is known to be enough. DaemonSet and static pods stay."
         )
+        screen.prose(f"for {subject}, {words}", lead=lead)
     else:
-        screen.prose(
-            "no set of pods is known to be enough. DaemonSet and static pods stay.",
-            lead=Styled("To make room:", "bold"),
-        )
-    for node, pods, fewest, budgets in search.clearances:
-        remark = "" if fewest else " (there may be a smaller set)"
-        screen.prose(", ".join(pods) + remark, 1, Styled(f"{node}:", "bold cyan"))
-        if budgets:
-            screen.prose(f"the PodDisruptionBudget {some(budgets)} forbids that now", 2, Styled("but", "yellow"))
+        shortfall = "" if search.enough else ", though that isn't enough for all"
+        screen.prose(f"for {subject}, remove these pods{shortfall}. Nothing was changed.", lead=lead)
+    for clearance in search.plan:
+        _show_clearance(screen, clearance, "")
+        for pod in clearance.pods:
+            screen.prose(
+                f"{pod} could go to {search.moves[pod]}" if search.moves[pod] else f"{pod} has nowhere to go", 2
+            )
+    for clearance in search.clearances[1:] if search.enough and search.plan == search.clearances[:1] else ():
+        _show_clearance(screen, clearance, "or on ")
     doubted = defaultdict(list)
     for node, doubt in search.doubts.items():
         doubted[doubt].append(node)
     for doubt, nodes in doubted.items():
         screen.prose(f"on {some(nodes)}: {doubt}", 1, Styled("can't tell", "yellow"))
-    click.echo()
 
 
-def _describe_placement(verdict: Verdict, placement: Placement) -> str:
-    resources = ", ".join(placement.resources)
-    if placement.zones is None:
-        return f"{resources} in zones that depend on the kubelet's earlier picks"
-    zones = " + ".join(verdict.zone_names(placement.zones))
-    return f"{resources} in {zones}" if placement.aligned else f"{resources}, not aligned"
-
-
-def _describe_lack(lack: Lack) -> str:
-    name, _, requested, available = lack.shortage
-    short, needs, has = (format_amount(name, amount) for amount in (requested - available, requested, available))
-    holders = some([f"{pod} ({format_amount(name, amount)})" for pod, amount in lack.holders])
-    return f"{name} is short by {short} (needs {needs}, has {has}){f', held by {holders}' if holders else ''}"
+def _show_clearance(screen: Screen, clearance: Clearance, prefix: str) -> None:
+    node, pods, fewest, budgets = clearance
+    remark = "" if fewest else " (there may be a cheaper set)"
+    screen.prose(", ".join(pods) + remark, 1, Styled(f"{prefix}{node}:", "bold cyan"))
+    if budgets:
+        screen.prose(f"the PodDisruptionBudget {some(budgets)} forbids that now", 2, Styled("but", "yellow"))

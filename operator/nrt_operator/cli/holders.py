@@ -49,6 +49,7 @@ class NodeRecord(TypedDict):
 
     node: str
     incomplete: str | None
+    untrusted: str | None
     holders: list[HolderRecord]
 
 
@@ -84,6 +85,7 @@ def _record(occupancy: Occupancy) -> NodeRecord:
     return {
         "node": occupancy.node,
         "incomplete": occupancy.incomplete,
+        "untrusted": occupancy.untrusted,
         "holders": [
             {
                 "zones": list(share.zones),
@@ -118,6 +120,8 @@ def _csv_rows(record: NodeRecord) -> Iterator[Record]:
 
 def _heading(occupancy: Occupancy) -> Iterator[Line]:
     yield [Styled(occupancy.node, "bold cyan")]
+    if occupancy.untrusted:
+        yield [INDENT, Styled(f"not trusted: {occupancy.untrusted}", "yellow")]
     if occupancy.incomplete:
         yield [INDENT, Styled(occupancy.incomplete, "yellow")]
 

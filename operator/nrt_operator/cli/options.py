@@ -1,12 +1,15 @@
 """The flags that several commands share."""
 
+import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nrt_operator.api import Manifests, ParseError
+from nrt_operator.cli import completion
 
 
 def split_commas(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -46,3 +49,33 @@ scheduler_option = click.option(
     type=click.Choice(["stock", "plugin", "extender"]),
     help="What the pod's scheduler runs, if the chart didn't install it.",
 )
+namespace_option = click.option(
+    "-n", "--namespace", metavar="NAME", shell_complete=completion.namespaces, help="Where to look for it."
+)
+
+
+def new_node_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--add-nodes` and `--like`, and passes the command `add_nodes` as the Python interface takes it."""
+
+    @click.option(
+        "--add-nodes",
+        "numbers",
+        type=click.IntRange(min=0),
+        multiple=True,
+        metavar="N",
+        help="Suppose N more empty nodes.",
+    )
+    @click.option(
+        "--like",
+        multiple=True,
+        metavar="NODE",
+        shell_complete=completion.nodes,
+        help="The node that they are copies of. The pair can be repeated.",
+    )
+    @functools.wraps(command)
+    def paired(numbers: Sequence[int], like: Sequence[str], **arguments: Any) -> None:
+        if not len(numbers) == len(like) == len(set(like)):
+            raise click.UsageError("give each --add-nodes N a --like NODE of its own")
+        command(add_nodes=dict(zip(like, numbers, strict=True)), **arguments)
+
+    return paired

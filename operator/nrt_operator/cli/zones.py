@@ -44,6 +44,8 @@ class NodeRecord(TypedDict):
     policy: str | None
     scope: str | None
     accounting: str | None
+    untrusted: str | None
+    cordoned: bool
     resources: dict[str, Record]
     zones: list[ZoneRecord]
     otherZones: list[ZoneRecord]
@@ -149,6 +151,8 @@ def _record(node: NodeZones) -> NodeRecord:
         "policy": topology.policy,
         "scope": topology.scope,
         "accounting": topology.accounting,
+        "untrusted": topology.untrusted,
+        "cordoned": topology.cordoned,
         "resources": {
             name: {
                 "unit": unit_of(name),
@@ -194,16 +198,18 @@ def _show(found: Sequence[NodeZones], wide: bool) -> None:
 
 def _rows(node: NodeZones, wide: bool) -> Iterator[Row]:
     topology = node.topology
-    estimated = [Styled(", estimated", "yellow")] if topology.accounting == "estimated" else []
+    marks = Styled(", estimated" * (topology.accounting == "estimated") + ", cordoned" * topology.cordoned, "yellow")
     yield Row(
         [
             [
                 Styled(topology.node, "bold cyan"),
                 Styled(f"  {describe_policy(topology.policy, topology.scope)}", "dim"),
-                *estimated,
+                marks,
             ]
         ]
     )
+    if topology.untrusted:
+        yield Row([Styled(f"not trusted: {topology.untrusted}", "yellow")], 1)
     for zone in topology.zones:
         if facts := _facts(zone, wide):
             yield Row([[zone.name, Styled(f"  {facts}", "dim")]], 1)
@@ -243,12 +249,13 @@ def _dra_row(stock: DraStock) -> Row:
 
 
 def _total_rows(topologies: Sequence[Topology]) -> Iterator[Row]:
-    """The cluster's sums. They leave out a node whose manager is off, which lists the resource as wholly free."""
-    totals = defaultdict(list)
-    for topology in topologies:
+    """The sums over the nodes that can take a pod. Where a manager is off, its resource only looks wholly free."""
+    totals, usable = defaultdict(list), [each for each in topologies if not (each.cordoned or each.untrusted)]
+    for topology in usable:
         for name in topology.pinned.intersection(topology.resources):
             totals[name].append(topology.total(name))
-    yield Row([[Styled("Total", "bold cyan"), Styled(f"  {count(len(topologies), 'node')}, where pinned", "dim")]])
+    others = f", without {len(topologies) - len(usable):,} cordoned or not trusted" * (len(usable) < len(topologies))
+    yield Row([[Styled("Total", "bold cyan"), Styled(f"  {count(len(usable), 'node')}, where pinned{others}", "dim")]])
     for name in sorted(totals, key=resource_order):
         if (figures := Figures(*map(sum, zip(*totals[name], strict=True)))).capacity:
             yield _figures_row(name, name, figures, 1)

@@ -13,10 +13,13 @@ from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
 from nrt_operator.core.cluster.budgets import DisruptionBudget, parse_budget
 from nrt_operator.core.cluster.dra import NodeDevices, devices_by_node, parse_claim, parse_device_class, parse_slice
 from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
+from nrt_operator.core.cluster.origins import Origin, parse_origin
+from nrt_operator.core.cluster.pod_specs import PriorityClass, parse_priority_class
 from nrt_operator.core.cluster.requests import CountedPod, Version, count_pod
 from nrt_operator.core.cluster.schedulers import SCHEDULER_SELECTOR, OurScheduler, by_name, parse_scheduler
 from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.planning.survey import Survey
+from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.reports.allocations import Usage, add_up_usage
 from nrt_operator.core.topology.reading import Topology, parse_topology
 from nrt_operator.core.values import errors, names
@@ -31,6 +34,9 @@ NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
+CATCH_UP_SECONDS = 0.5
+
+_FEW_OBJECTS = 100
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 _PRECONDITIONS = ("uid", "resourceVersion")
 _FEW_NODES = 3  # Each list of pods costs the server about as much, however few it selects.
@@ -41,6 +47,26 @@ _MALFORMED = (ParseError, LookupError, TypeError, ValueError, AttributeError)
 def not_found(kind: str, name: str, namespace: str) -> ApiError:
     message = f"there is no {kind} {name} in the namespace {namespace}"
     return ApiError(message, HTTPStatus.NOT_FOUND, flag_advice="pass -n, or -f for a manifest")
+
+
+class _PodNotes:
+    """What a survey keeps of each pod beyond its requests."""
+
+    def __init__(self, budgets: Mapping[str, Sequence[DisruptionBudget]], origins: bool) -> None:
+        self._by_namespace, self._keeps_origins = budgets, origins
+        self.agents = defaultdict[str, list[AgentPod]](list)
+        self.budgets: dict[str, list[DisruptionBudget]] = {}
+        self.origins: dict[str, Origin] = {}
+
+    def take(self, pod: Body) -> None:
+        metadata = pod["metadata"]
+        labels, namespace = metadata.get("labels") or {}, metadata["namespace"]
+        if is_agent(labels):
+            self.agents[pod["spec"]["nodeName"]].append(parse_agent_pod(pod))
+        if covering := [budget for budget in self._by_namespace.get(namespace, ()) if budget.covers(labels)]:
+            self.budgets[f"{namespace}/{metadata['name']}"] = covering
+        if self._keeps_origins:
+            self.origins[f"{namespace}/{metadata['name']}"] = parse_origin(pod)
 
 
 class Inventory:
@@ -59,34 +85,32 @@ class Inventory:
         self._with_unread_pods: set[str] = set()
 
     def nodes(self) -> list[ClusterNode]:
-        return self._nodes((), False, lambda _: None)
+        """All the nodes, with their pods."""
+        return self._with_pods(self._read_nodes(()), False, lambda _: None)
 
-    def survey(self, only: Sequence[str] = (), *, finished_pods: bool = False, budgets: bool = False) -> Survey:
-        """Of the named nodes, or else of all. It reads each pod once."""
-        by_namespace, budgets_of, agents = self._budgets() if budgets else {}, {}, defaultdict(list)
+    def survey(
+        self, only: Sequence[str] = (), *, finished_pods: bool = False, budgets: bool = False, origins: bool = False
+    ) -> Survey:
+        """Reads the named nodes, or else all, with their pods and objects. The options add those parts of a survey."""
+        notes = _PodNotes(self._budgets() if budgets else {}, origins)
+        nodes = self._with_pods(self._read_nodes(only), finished_pods, notes.take)
+        topologies = self._read_topologies({node.name for node in nodes}, each=bool(only))
+        return self._survey(nodes, topologies, notes, finished_pods)
 
-        def note(pod: Body) -> None:
-            metadata = pod["metadata"]
-            labels, namespace = metadata.get("labels") or {}, metadata["namespace"]
-            if is_agent(labels):
-                agents[pod["spec"]["nodeName"]].append(parse_agent_pod(pod))
-            if covering := [budget for budget in by_namespace.get(namespace, ()) if budget.covers(labels)]:
-                budgets_of[f"{namespace}/{metadata['name']}"] = covering
+    def survey_objects(self, only: Sequence[str]) -> Survey:
+        """Reads the named objects, or else all, with their nodes' pods. Of a Node it reads only the cordon."""
+        bodies = map(self._required_topology, dict.fromkeys(only)) if only else self.rest.items(names.TOPOLOGIES_PATH)
+        selected, notes = self._selected(), _PodNotes({}, origins=False)
+        parsed = self.parsed(parse_topology, (body for body in bodies if selected(body["metadata"]["name"])))
+        topologies = {topology.node: topology for topology in parsed}
+        cordoned = self.names(NODES, "cordoned nodes aren't marked", {"fieldSelector": "spec.unschedulable=true"})
+        nodes = [ClusterNode(name, {}, cordoned=name in cordoned) for name in topologies]
+        return self._survey(self._with_pods(nodes, True, notes.take), topologies, notes, True)
 
-        nodes, dra = self._nodes(only, finished_pods, note), self.dra_devices()
-        wanted = {node.name for node in nodes}
-        bodies = filter(None, map(self._topology, only)) if only else self.rest.items(names.TOPOLOGIES_PATH)
-        topologies = self.parsed(parse_topology, (body for body in bodies if body["metadata"]["name"] in wanted))
-        return Survey(
-            nodes=nodes if dra is None else [replace(node, dra=dra[node.name]) for node in nodes],
-            topologies={topology.node: topology for topology in topologies},
-            agents=agents if self.sees_all_pods else None,
-            budgets=budgets_of,
-        )
-
-    def pods(self, nodes: Collection[str], *, finished: bool = False) -> Iterator[CountedPod]:
-        """The pods that are bound to the nodes."""
-        return self._pods(dict.fromkeys(nodes, ()), finished, lambda _: None)
+    def node(self, name: str) -> Body:
+        if body := self.rest.get(f"{NODES}/{segment(name)}"):
+            return body
+        raise ApiError(f"there is no node {name}", 404)
 
     def pod(self, namespace: str, name: str) -> Body:
         if body := self.rest.get(f"{pods_path(namespace)}/{segment(name)}"):
@@ -97,12 +121,6 @@ class Inventory:
         """The pods without a node, in one namespace or in all."""
         query = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
         return self.rest.items(pods_path(namespace), query) if namespace else self._visible_pods(query)
-
-    def topologies(self, nodes: Sequence[str]) -> Iterator[Topology]:
-        """The objects of the named nodes, or else of all."""
-        bodies = map(self._required_topology, dict.fromkeys(nodes)) if nodes else self.rest.items(names.TOPOLOGIES_PATH)
-        selected = self._selected()
-        return self.parsed(parse_topology, (body for body in bodies if selected(body["metadata"]["name"])))
 
     def follow_topologies(self, nodes: Collection[str]) -> Iterator[tuple[str, Topology | None]]:
         """Yields each node's object, and again at each change. None means that it was deleted."""
@@ -121,15 +139,15 @@ class Inventory:
         for version in _DRA_VERSIONS:
             root = f"/apis/resource.k8s.io/{version}"
             try:
-                slices = self._optional(parse_slice, f"{root}/resourceslices", "DRA devices are left out")
+                slices = self.optional(parse_slice, f"{root}/resourceslices", "DRA devices are left out")
             except ApiError as error:
                 if error.status == HTTPStatus.NOT_FOUND:
                     continue
                 raise
             if not slices:
                 return None if slices is None else devices_by_node((), (), ())
-            claims = self._optional(parse_claim, f"{root}/resourceclaims", "which DRA devices are free isn't known")
-            classes = self._optional(parse_device_class, f"{root}/deviceclasses", "DRA devices are left out")
+            claims = self.optional(parse_claim, f"{root}/resourceclaims", "which DRA devices are free isn't known")
+            classes = self.optional(parse_device_class, f"{root}/deviceclasses", "DRA devices are left out")
             uses = (use for claim in claims or () for use in claim)
             return None if classes is None else devices_by_node(slices, uses, classes, claims is not None)
         return devices_by_node((), (), ())
@@ -158,7 +176,7 @@ class Inventory:
     def agent_selections(self) -> list[Selection]:
         """The nodes that each DaemonSet of the agent is meant for."""
         return (
-            self._optional(
+            self.optional(
                 lambda body: parse_selection(body["spec"]["template"]["spec"]),
                 "/apis/apps/v1/daemonsets",
                 "every Linux node is expected to have an agent",
@@ -167,14 +185,16 @@ class Inventory:
             or []
         )
 
-    def schedulers(self) -> dict[str, OurScheduler] | None:
+    def schedulers(self, *, quiet: bool) -> dict[str, OurScheduler] | None:
         """The chart's schedulers, by name. None if their pods may not be read."""
         query = {"labelSelector": SCHEDULER_SELECTOR}
-        pods = self._optional(parse_scheduler, PODS, "it isn't known whether the chart's scheduler runs", query)
+        pods = self.optional(
+            parse_scheduler, PODS, "" if quiet else "it isn't known whether the chart's scheduler runs", query
+        )
         if pods is None:
             return None
-        lack = "a scheduler of the chart that has no pod is known only by the default name"
-        planned = [] if pods else self._optional(parse_scheduler, "/apis/apps/v1/deployments", lack, query)
+        lack = "" if quiet else "a scheduler of the chart that has no pod is known only by the default name"
+        planned = [] if pods else self.optional(parse_scheduler, "/apis/apps/v1/deployments", lack, query)
         return by_name([*pods, *(planned or ())])
 
     def usage(self) -> Usage:
@@ -197,6 +217,30 @@ class Inventory:
             return body
         raise ApiError(f"there is no RuntimeClass {name}; create it, or correct runtimeClassName", 404)
 
+    def optional(
+        self,
+        parse: Callable[[Body], T],
+        path: str,
+        lack: str,
+        query: Query | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> list[T] | None:
+        """Reads a list, or returns None if it is forbidden. It then warns of `lack`: what that does to the answer."""
+        with _unless_forbidden():
+            return list(self.parsed(parse, self.rest.items(path, query, metadata_only=metadata_only)))
+        if lack:
+            self.warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
+        return None
+
+    def names(self, path: str, lack: str, query: Query | None = None) -> set[str]:
+        """The names in a list, or none and a warning if it is forbidden."""
+        return set(self.optional(lambda body: body["metadata"]["name"], path, lack, query, metadata_only=True) or ())
+
+    def priority_classes(self) -> list[PriorityClass]:
+        path, lack = "/apis/scheduling.k8s.io/v1/priorityclasses", "it isn't known what a new pod would preempt"
+        return self.optional(parse_priority_class, path, lack) or []
+
     def parsed(self, parse: Callable[[Body], T], bodies: Iterable[Body]) -> Iterator[T]:
         """Parses each object. A malformed one gives a warning, and doesn't keep the others from being read."""
         for body in bodies:
@@ -208,9 +252,33 @@ class Inventory:
             else:
                 yield found
 
-    def _nodes(self, only: Sequence[str], finished_pods: bool, note: Callable[[Body], None]) -> list[ClusterNode]:
-        named = map(self._node, filter(self._selected(), dict.fromkeys(only))) if only else None
-        nodes = list(self.parsed(parse_node, named or self.rest.items(NODES, self._query)))
+    def _survey(
+        self, nodes: Sequence[ClusterNode], topologies: Mapping[str, Topology], notes: _PodNotes, finished_pods: bool
+    ) -> Survey:
+        """Completes a survey. An object that lags behind its pods gets a moment to catch up, and is read again."""
+        if (dra := self.dra_devices()) is not None:
+            nodes = [replace(node, dra=dra[node.name]) for node in nodes]
+        survey = Survey(nodes, topologies, notes.agents if self.sees_all_pods else None, notes.budgets, notes.origins)
+        if not (lagging := [node for node in nodes if survey.distrust(node) is Distrust.BEHIND]):
+            return survey
+        time.sleep(CATCH_UP_SECONDS)
+        fresh = {node.name: node for node in self._with_pods(lagging, finished_pods, notes.take)}
+        topologies = {**topologies, **self._read_topologies(fresh, each=len(fresh) <= _FEW_OBJECTS)}
+        return replace(survey, nodes=[fresh.get(node.name, node) for node in nodes], topologies=topologies)
+
+    def _read_topologies(self, nodes: Collection[str], *, each: bool) -> dict[str, Topology]:
+        """The objects of those nodes that have one, with a request for each or else from the whole list."""
+        bodies = filter(None, map(self._topology, nodes)) if each else self.rest.items(names.TOPOLOGIES_PATH)
+        found = self.parsed(parse_topology, (body for body in bodies if body["metadata"]["name"] in nodes))
+        return {topology.node: topology for topology in found}
+
+    def _read_nodes(self, only: Sequence[str]) -> list[ClusterNode]:
+        named = map(self.node, filter(self._selected(), dict.fromkeys(only))) if only else None
+        return list(self.parsed(parse_node, named or self.rest.items(NODES, self._query)))
+
+    def _with_pods(
+        self, nodes: Sequence[ClusterNode], finished_pods: bool, note: Callable[[Body], None]
+    ) -> list[ClusterNode]:
         self._with_unread_pods.clear()
         nodes = with_pods(nodes, self._pods({node.name: node.kubelet_version for node in nodes}, finished_pods, note))
         unsure = self._with_unread_pods if self.sees_all_pods else {node.name for node in nodes}
@@ -245,21 +313,9 @@ class Inventory:
     def _budgets(self) -> dict[str, list[DisruptionBudget]]:
         by_namespace = defaultdict(list)
         lack = "an eviction may be forbidden without a word of it here"
-        for budget in self._optional(parse_budget, "/apis/policy/v1/poddisruptionbudgets", lack) or ():
+        for budget in self.optional(parse_budget, "/apis/policy/v1/poddisruptionbudgets", lack) or ():
             by_namespace[budget.namespace].append(budget)
         return by_namespace
-
-    def _optional(self, parse: Callable[[Body], T], path: str, lack: str, query: Query | None = None) -> list[T] | None:
-        """Reads a list, or warns and returns None if it is forbidden. `lack` says what that does to the answer."""
-        with _unless_forbidden():
-            return list(self.parsed(parse, self.rest.items(path, query)))
-        self.warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
-        return None
-
-    def _node(self, name: str) -> Body:
-        if body := self.rest.get(f"{NODES}/{segment(name)}"):
-            return body
-        raise ApiError(f"there is no node {name}", 404)
 
     def _topology(self, node: str) -> Body | None:
         return self.rest.get(f"{names.TOPOLOGIES_PATH}/{segment(node)}")

@@ -1,14 +1,18 @@
-"""Finds the pod or the workload that a user names, as in `deploy/web`."""
+"""Finds workloads in the cluster, by a name such as `deploy/web` or from a manifest, with their pods."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from nrt_operator.core.cluster.manifests import Bundle, Template, read_bundle
-from nrt_operator.core.cluster.pod_specs import parse_runtime_class, with_runtime_class
-from nrt_operator.core.cluster.requests import count_pod
+from nrt_operator.core.cluster.manifests import Bundle, Template, Troubles, read_bundle
+from nrt_operator.core.cluster.origins import parse_origin
+from nrt_operator.core.cluster.pod_specs import parse_runtime_class, with_priority, with_runtime_class
+from nrt_operator.core.cluster.requests import CountedPod, count_pod
+from nrt_operator.core.cluster.rollouts import is_same_template
 from nrt_operator.core.cluster.selection import parse_label_selector
+from nrt_operator.core.cluster.workload_kinds import api_group
 from nrt_operator.core.values.errors import ApiError, ParseError, quote
 from nrt_operator.kube.client import Body
-from nrt_operator.kube.inventory import UNFINISHED, Inventory, not_found
+from nrt_operator.kube.inventory import PODS, UNFINISHED, Inventory, not_found
 from nrt_operator.kube.paths import pods_path, segment
 
 
@@ -19,20 +23,31 @@ class _Kind(NamedTuple):
     root: str
     short: str
 
+    def path(self, namespace: str) -> str:
+        return f"{self.root}/namespaces/{segment(namespace)}/{self.name.lower()}s"
+
 
 _POD = _Kind("Pod", "/api/v1", "po")
+_REPLICA_SET = _Kind("ReplicaSet", "/apis/apps/v1", "rs")
 _VIRTUAL_MACHINES = (_Kind("VirtualMachine", "", "vm"), _Kind("VirtualMachineInstance", "", "vmi"))
 _KINDS = (
     _POD,
     _Kind("Deployment", "/apis/apps/v1", "deploy"),
     _Kind("StatefulSet", "/apis/apps/v1", "sts"),
     _Kind("DaemonSet", "/apis/apps/v1", "ds"),
-    _Kind("ReplicaSet", "/apis/apps/v1", "rs"),
+    _REPLICA_SET,
     _Kind("ReplicationController", "/api/v1", "rc"),
     _Kind("Job", "/apis/batch/v1", "job"),
     _Kind("CronJob", "/apis/batch/v1", "cj"),
     *_VIRTUAL_MACHINES,
 )
+# By group and kind. A manifest for one of these that is in the cluster takes the place of what runs.
+_UPDATABLE = {
+    (kind.root.removeprefix("/apis/").removesuffix("/v1").removeprefix("/api"), kind.name): kind
+    for kind in _KINDS
+    if kind.name not in ("Pod", "CronJob") and kind.root
+}
+_DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
 
 
 def find_named(inventory: Inventory, reference: str) -> Template:
@@ -45,25 +60,60 @@ def find_named(inventory: Inventory, reference: str) -> Template:
     if kind in _VIRTUAL_MACHINES:
         launcher = _launcher(inventory, namespace, name)
         return Template(f"Pod {namespace}/{launcher['metadata']['name']}, the launcher of {kind.name} {name}", launcher)
-    body = inventory.rest.get(f"{kind.root}/namespaces/{segment(namespace)}/{kind.name.lower()}s/{segment(name)}")
+    body = inventory.rest.get(f"{kind.path(namespace)}/{segment(name)}")
     if body is None:
         raise not_found(kind.name, name, namespace)
     title = f"{kind.name} {namespace}/{name}"
     (template,) = complete_templates(inventory, read_bundle([(title, [body])]))
-    placed = [pod for pod in _own_pods(inventory, body) if "deletionTimestamp" not in pod["metadata"]]
-    return template._replace(title=title, running=list(inventory.parsed(count_pod, placed)))
+    return _with_own_pods(inventory, template._replace(title=title), body, changed=False)
+
+
+def with_live_pods(inventory: Inventory, templates: Sequence[Template]) -> list[Template]:
+    """The templates of a manifest. One whose workload is in the cluster gets its pods, as if it had been applied."""
+    present: dict[str, set[str]] = {}  # The names in each list
+
+    def applied(template: Template) -> Template:
+        written = template.workload or {}
+        metadata, group = written.get("metadata") or {}, api_group(written)
+        kinds = (kind for key, kind in _UPDATABLE.items() if key[1] == written["kind"] and group in (key[0], None))
+        if not (kind := next(kinds, None)) or not isinstance(name := metadata.get("name"), str):
+            return template
+        path = kind.path(str(metadata.get("namespace") or inventory.namespace))
+        if path not in present:
+            present[path] = inventory.names(path, "workloads that run already are taken for new ones")
+        if not (name in present[path] and (stored := inventory.rest.get(f"{path}/{segment(name)}"))):
+            return template
+        spec = stored["spec"] | {key: value for key, value in written["spec"].items() if value}
+        if written["spec"].get("replicas") is None and "replicas" in spec:  # An autoscaler may have set it.
+            template = template._replace(replicas=spec["replicas"])
+        replaces_pods = kind.name not in ("ReplicaSet", "ReplicationController")
+        changed = replaces_pods and not is_same_template(spec["template"], stored["spec"]["template"])
+        return _with_own_pods(inventory, template._replace(workload=stored | {"spec": spec}), stored, changed=changed)
+
+    return list(map(applied, templates))
+
+
+def evicted_pods(inventory: Inventory, nodes: Sequence[str]) -> Iterator[Body]:
+    """The pods that a drain of the nodes would evict. It takes the right to list all pods."""
+    for node in dict.fromkeys(nodes):
+        inventory.node(node)
+        for body in inventory.rest.items(PODS, {"fieldSelector": f"spec.nodeName={node},{UNFINISHED}"}):
+            if not (counted := count_pod(body)).tied_to_node and "deletionTimestamp" not in body["metadata"]:
+                if not parse_origin(body).workload:
+                    inventory.warn(f"{counted.name} has no controller, so nothing would create it again")
+                yield body
 
 
 def complete_templates(inventory: Inventory, bundle: Bundle) -> list[Template]:
-    """The bundle's templates, each with what its RuntimeClass adds. A class in the bundle replaces the cluster's."""
+    """The bundle's templates, each with what its classes add. A class in the bundle replaces the cluster's."""
     classes, templates = dict(bundle.runtime_classes), []
     for template in bundle.templates:
-        spec = template.body["spec"]
+        spec = template.spec
         if name := spec["runtimeClassName"]:
             if name not in classes:
                 classes[name] = parse_runtime_class(inventory.runtime_class(name))
             spec = with_runtime_class(spec, classes[name])
-        templates.append(template._replace(body=template.body | {"spec": spec}))
+        templates.append(template.with_spec(with_priority(spec, bundle.priority_classes)))
     for workload in bundle.skipped:
         inventory.warn(f"skipped {workload}")
     return templates
@@ -79,15 +129,49 @@ def _kind(spelling: str) -> _Kind:
     raise ParseError(f"the kind {quote(spelling)} is none of {known}", flag_advice=advice)
 
 
-def _own_pods(inventory: Inventory, workload: Body) -> list[Body]:
-    """Those that have a node. A CronJob has no selector, and is explained for its next run."""
-    if not (selector := workload["spec"].get("selector")):
-        return []
-    requirements = parse_label_selector(
-        {"matchLabels": selector} if workload["kind"] == "ReplicationController" else selector
-    )
-    query = {"labelSelector": ",".join(map(str, requirements)), "fieldSelector": f"spec.nodeName!=,{UNFINISHED}"}
-    return list(inventory.rest.items(pods_path(workload["metadata"]["namespace"]), query))
+def _with_own_pods(inventory: Inventory, template: Template, workload: Body, *, changed: bool) -> Template:
+    """Sorts the workload's pods into the template's own and the old ones. If it has `changed`, they are all old."""
+    if not (selector := workload["spec"].get("selector")):  # A CronJob is explained for its next run.
+        return template
+    labels = {"matchLabels": selector} if workload["kind"] == "ReplicationController" else selector
+    query = {"labelSelector": ",".join(map(str, parse_label_selector(labels)))}
+    revision = None if changed else _revision(inventory, workload, query)
+    running, old, failed, waiting = list[CountedPod](), list[CountedPod](), [], []
+    for body in inventory.rest.items(pods_path(workload["metadata"]["namespace"]), query):
+        labels = body["metadata"].get("labels") or {}
+        current = not changed and (revision is None or labels.get(revision[0], revision[1]) == revision[1])
+        for pod in () if "deletionTimestamp" in body["metadata"] else inventory.parsed(count_pod, [body]):
+            if pod.node and not pod.pod.finished:
+                (running if current else old).append(pod)
+            elif current and pod.failure:
+                failed.append(pod)
+            elif current and not pod.pod.finished:
+                waiting.append(body)
+    troubles = Troubles(waiting, failed, None if changed else _reported_trouble(workload))
+    return template._replace(running=running, old=old, troubles=troubles)
+
+
+def _revision(inventory: Inventory, workload: Body, query: Mapping[str, str]) -> tuple[str, str] | None:
+    """The label and the value that the pods of the workload's present template have, if its kind has revisions."""
+    metadata = workload["metadata"]
+    annotations, label, value = metadata.get("annotations") or {}, "", None
+    if workload["kind"] == "StatefulSet":
+        label, value = "controller-revision-hash", (workload.get("status") or {}).get("updateRevision")
+    elif workload["kind"] == "DaemonSet":
+        label, value = "pod-template-generation", annotations.get("deprecated.daemonset.template.generation")
+    elif workload["kind"] == "Deployment" and _DEPLOYMENT_REVISION in annotations:
+        path, lack = _REPLICA_SET.path(metadata["namespace"]), "a rollout that is under way isn't seen"
+        for each in inventory.optional(lambda body: body["metadata"], path, lack, query) or ():
+            if (each.get("annotations") or {}).get(_DEPLOYMENT_REVISION) == annotations[_DEPLOYMENT_REVISION]:
+                label, value = "pod-template-hash", each["labels"].get("pod-template-hash")
+    return (label, value) if value else None
+
+
+def _reported_trouble(workload: Mapping[str, Any]) -> str | None:
+    for condition in (workload.get("status") or {}).get("conditions") or ():
+        if (condition["type"], condition["status"]) in (("ReplicaFailure", "True"), ("Progressing", "False")):
+            return f"its controller reports {condition.get('reason')}: {condition.get('message')}"
+    return None
 
 
 def _launcher(inventory: Inventory, namespace: str, name: str) -> Body:

@@ -179,6 +179,16 @@ def test_zones_narrows_sorts_and_adds_up(cluster):
     assert [each["node"] for each in items(cluster, "zones", "-r", "cpu", "-s", "available")] == ["c-large", "a-small"]
     assert "Total 2 nodes, where pinned cpu 64 64 36 28" in prose(cluster, "zones", "-r", "cpu")
 
+    add_object(cluster, NODE)
+    cluster.run("kubectl", "cordon", NODE)
+    cluster.run("kubectl", "taint", "node", NODE, "team=ml:NoSchedule")
+    text = prose(cluster, "zones", "-r", "cpu")
+    assert "worker single-numa-node, pod scope, cordoned" in text
+    assert "Total 2 nodes, where pinned, without 1 cordoned or not trusted cpu 64 64 36 28" in text
+    cluster.run("kubectl", "uncordon", NODE)
+    assert "taints rule out every node" in prose(cluster, "capacity", "--cpu=2")
+    assert "4 more fit on 1 node" in prose(cluster, "capacity", "--cpu=2", "--toleration=team=ml:NoSchedule")
+
 
 def test_zones_of_other_types_are_shown_and_not_taken_for_numa_nodes(cluster):
     add_object(cluster, NODE, zone_type="socket")

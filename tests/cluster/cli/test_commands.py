@@ -133,9 +133,14 @@ def test_explain_gives_the_likely_cause_of_a_refusal(cluster, agent, topology):
     agent.start()
     refused("odd", "whole cores", container("app", 3))
     sidecars = [container(name, 10) | {"restartPolicy": "Always"} for name in ("one", "two")]
-    refused("sidecars", "passes this pod", container("app", 10), initContainers=sidecars)
-    wide = refused("wide", "rejects this node too", container("app", 18))
+    refused("sidecars", "even if it were empty", container("app", 10), initContainers=sidecars)
+    wide = refused("wide", "even if it were empty", container("app", 18))
     assert (wide["reason"], wide["figures"]["cpu"]["schedulerFree"]) == ("TopologyAffinityError", 31000)
+
+    for name in "ab":
+        run(cluster, manifest(name, container("app", 10)))
+    refused("between", "it names its node", container("app", 8))
+    delete(cluster, "a", "b")
 
     run(cluster, manifest("shared", container("app", "30500m")))
     refused("late", "no room either", container("app", "1500m"))
@@ -156,7 +161,7 @@ def test_explain_says_when_the_scheduler_refuses_what_the_kubelet_admits(cluster
     assert (said["fits"], said["kubelet"]["admits"], said["scheduler"]["admits"]) == ("no", "yes", "no")
     assert "memory 40Gi in one zone, where the most is 27Gi" in said["scheduler"]["message"]
     assert said["notes"] == ["its memory is not pinned, because the kubelet's memory manager is off"]
-    assert (unfiltered["fits"], unfiltered["notes"][-1].endswith(said["scheduler"]["message"])) == ("yes", True)
+    assert (unfiltered["fits"], unfiltered["notes"]) == ("yes", said["notes"])
     run(cluster, pod | {"spec": pod["spec"] | {"nodeName": NODE}})
 
 
@@ -180,7 +185,10 @@ def test_doctor_finds_each_fault_and_nothing_on_a_healthy_node(cluster, agent, t
     agent.stop()
     delete(cluster, "pinned")
     stale = findings()
-    assert stale.keys() == {"fingerprint", "held"}
+    assert stale.keys() == {"untrusted", "fingerprint", "held"}
+    for words in (["zones"], ["holders"], ["capacity", "--cpu=2"]):
+        assert "not trusted" in prose(cluster, *words), words
+        assert "the node's figures are not current" in json.dumps(items(cluster, *words)), words
     assert "they differ on default/pinned" in stale["held"]["message"]
 
     agent.start(*SOCKET_ONLY)

@@ -68,8 +68,12 @@ def test_removing_what_make_room_names_lets_the_pod_in(cluster, agent, topology,
     spec = {"maxUnavailable": 0, "selector": {"matchLabels": {"app": "large"}}}
     cluster.api.create(BUDGETS, {"metadata": {"name": "keep"}, "spec": spec})
     request.addfinalizer(lambda: cluster.api.delete(BUDGETS))
+    assert options() == [(["default/medium", "default/other"], [])]
+
+    cluster.api.patch(f"{BUDGETS}/keep", {"spec": {"selector": {"matchLabels": None}}})
     text = prose(cluster, "explain", "-f", "-", "--make-room", stdin=json.dumps(wanted), code=1)
     assert "worker: default/large but the PodDisruptionBudget default/keep forbids that now" in text
+    assert "default/large has nowhere to go" in text
     assert not any("deletionTimestamp" in pod["metadata"] for pod in cluster.api.items(PODS))
 
     delete(cluster, "large")
@@ -147,6 +151,22 @@ def test_workloads_and_waiting_pods(cluster, agent, topology):
     topology.expect("cpu", [5, 6])
     assert prose(cluster, "explain", "deploy/web").startswith("Deployment default/web: 2 of 2 fit, 2 of them placed")
 
+    stored = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
+    nrt(cluster, "explain", "-f", "-", "--all-replicas", stdin=json.dumps(stored))
+    changed = json.dumps(stored).replace('"image": "app"', '"image": "app:2"')
+    assert "its rollout is stuck" in prose(cluster, "explain", "-f", "-", stdin=changed, code=1)
+    assert "add 1 empty node like worker" in prose(cluster, "explain", "--drain=worker", code=1)
+    for words in (["-f", "-"], ["--drain=worker"]):
+        assert "new-1.like.worker" in prose(
+            cluster, "explain", *words, "--add-nodes=1", "--like=worker", "-o", "wide", stdin=changed
+        )
+    one_by_one = changed.replace('"replicas"', '"strategy": {"rollingUpdate": {"maxUnavailable": 1}}, "replicas"')
+    assert prose(cluster, "explain", "-f", "-", "--all-replicas", stdin=one_by_one).startswith(
+        "Deployment web: 2 of 2 fit."
+    )
+    assert items(cluster, "capacity", "deploy/web", "--add-nodes=3", "--like=worker")[0]["total"]["copies"] == 6
+    assert any("Deployment default/web" in each["message"] for each in items(cluster, "doctor", code=1))
+
     workload = {"kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec | {"replicas": 8}}
     workload["spec"]["template"] = {"spec": manifest("db", container("app", 2), nodeName=None)["spec"]}
     assert prose(cluster, "explain", "-f", "-", stdin=json.dumps(workload)).startswith("StatefulSet db: 5 of 8 fit.")
@@ -170,3 +190,7 @@ def test_workloads_and_waiting_pods(cluster, agent, topology):
     assert "virt-launcher-vm, the launcher of VirtualMachine vm" in prose(cluster, "explain", "vm/vm")
     (stranded,) = (each for each in items(cluster, "doctor", code=1) if each["check"] == "scheduler")
     assert "is named by 1 waiting pod (default/virt-launcher-vm)" in stranded["message"]
+
+    cluster.run("kubectl", "set", "image", "deploy/web", "app=app:2")
+    wait("a refusal", lambda: "refused" in map(outcome, cluster.api.items(PODS)))  # This scheduler doesn't see zones.
+    assert "held up: kubelets have refused" in prose(cluster, "explain", "deploy/web", code=1)

@@ -5,8 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from nrt_operator.core.cluster.manifest_limits import require_within_limits
-from nrt_operator.core.cluster.pod_specs import checked_mapping, complete_pod, parse_runtime_class
+from nrt_operator.core.cluster.pod_specs import (
+    PriorityClass,
+    checked_mapping,
+    checked_quantities,
+    complete_pod,
+    parse_priority_class,
+    parse_runtime_class,
+)
 from nrt_operator.core.cluster.requests import CountedPod, Version, count_pod
+from nrt_operator.core.cluster.rollouts import NO_ROLLOUT, Rollout, plan_rollout
+from nrt_operator.core.cluster.schedulers import Schedulers
 from nrt_operator.core.cluster.workload_kinds import (
     KUBEVIRT_KINDS,
     PodGroup,
@@ -16,11 +25,14 @@ from nrt_operator.core.cluster.workload_kinds import (
     may_run_pods,
 )
 from nrt_operator.core.values.errors import ParseError
+from nrt_operator.core.values.names import CPU, MEMORY, is_memory
 
 _Document = Mapping[str, Any]
 
 _DEFAULTS_POD_LIMITS_FROM = (1, 37)
 _LONGEST_NAME = 253
+# A pod is pinned only if it has both. These are too small to change a count.
+_TOKEN_AMOUNTS: dict[str, object] = {CPU: "1m", MEMORY: "1Mi"}
 # AddOrUpdateDaemonPodTolerations in pkg/controller/daemon/util/daemonset_util.go
 _DAEMONS_TOLERATE = [
     {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
@@ -32,6 +44,14 @@ _DAEMONS_TOLERATE = [
 ]
 
 
+class Troubles(NamedTuple):
+    """The signs that a workload's new pods don't start."""
+
+    waiting: Sequence[_Document] = ()  # Its pods that have no node
+    failed: Sequence[CountedPod] = ()
+    reported: str | None = None  # What its controller says
+
+
 class Template(NamedTuple):
     """A pod to explain, or the pattern of a workload's pods."""
 
@@ -39,10 +59,19 @@ class Template(NamedTuple):
     body: dict[str, Any]  # A Pod. From a manifest, it has only what bears on where it runs.
     replicas: int | None = None  # None for a single pod, for a DaemonSet, and if the number isn't known
     per_node: bool = False  # It is a DaemonSet's.
-    running: Sequence[CountedPod] = ()  # The workload's pods that have a node
     guaranteed_by_newer_defaults: bool = False
     replicas_known: bool = True  # False for a kind whose controller we don't know
     workload: _Document | None = None  # The object that it was found in
+    # The rest is for what is in the cluster.
+    running: Sequence[CountedPod] = ()  # The workload's pods that have a node, and are of this template
+    old: Sequence[CountedPod] = ()  # Those of earlier templates
+    troubles: Troubles = Troubles()
+    queued: bool = False  # It stands for pods that wait for a node.
+
+    @property
+    def spec(self) -> _Document:
+        spec: _Document = self.body["spec"]
+        return spec
 
     def counted(self, version: Version = ()) -> CountedPod:
         """The pod as that version of Kubernetes defaults and counts it."""
@@ -51,6 +80,26 @@ class Template(NamedTuple):
             return replace(counted, pod=replace(counted.pod, guaranteed=True))
         return counted
 
+    def rollout(self, missing: int) -> Rollout:
+        """How its old pods are replaced, if that many new ones are still to start."""
+        if not (self.old and self.workload):
+            return NO_ROLLOUT
+        replicas = missing if self.replicas is None else self.replicas
+        return plan_rollout(self.workload["kind"], self.workload["spec"], self.old, replicas, missing)
+
+    def adopted(self, schedulers: Schedulers) -> "Template":
+        """The template with the scheduler that the chart's webhook would give its new pods."""
+        if self.per_node or self.queued or "uid" in self.body["metadata"]:
+            return self
+        metadata = (self.workload or self.body).get("metadata") or {}
+        return self.with_spec(schedulers.adopt(self.spec, metadata.get("namespace")))
+
+    def tolerating(self, tolerations: Sequence[_Document]) -> "Template":
+        return self.with_spec({**self.spec, "tolerations": [*(self.spec.get("tolerations") or ()), *tolerations]})
+
+    def with_spec(self, spec: _Document) -> "Template":
+        return self._replace(body=self.body | {"spec": spec})
+
 
 @dataclass
 class Bundle:
@@ -58,6 +107,7 @@ class Bundle:
 
     templates: list[Template] = field(default_factory=list)
     runtime_classes: dict[str, _Document] = field(default_factory=dict)  # What each adds to a pod's spec, by name
+    priority_classes: list[PriorityClass] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # Each workload that can't be judged, and why
 
 
@@ -97,6 +147,18 @@ def find_templates(documents: Sequence[object], source: str) -> list[Template]:
     return read_bundle([(source, documents)]).templates
 
 
+def template_of_limits(resources: Mapping[str, object]) -> Template:
+    """A pod of one container with these limits. It is Guaranteed unless it asks only for devices."""
+    if not (resources := checked_quantities(dict(resources), "shape")):
+        raise ParseError("the shape names no resource")
+    pinned = any(name == CPU or is_memory(name) for name in resources)
+    limits = (_TOKEN_AMOUNTS if pinned else {}) | resources
+    (template,) = find_templates(
+        [{"spec": {"containers": [{"name": "app", "resources": {"limits": limits}}]}}], "shape"
+    )
+    return template._replace(title="Shape")
+
+
 def _objects(documents: Iterable[object], kind_of_list: str = "") -> Iterator[tuple[str, _Document]]:
     """Each object with its kind, with lists taken apart. The items of a `DeploymentList` need not name theirs."""
     for document in documents:
@@ -111,7 +173,7 @@ def _objects(documents: Iterable[object], kind_of_list: str = "") -> Iterator[tu
 
 
 def _workloads(documents: Iterable[object], bundle: Bundle) -> Iterator[_Workload]:
-    """The objects that may run pods. RuntimeClasses go into the bundle."""
+    """The objects that may run pods. RuntimeClasses and PriorityClasses go into the bundle."""
     for kind, document in _objects(documents):
         metadata = checked_mapping(document.get("metadata"), "metadata")
         name = str(metadata.get("name") or metadata.get("generateName") or "unnamed")[:_LONGEST_NAME]
@@ -120,6 +182,8 @@ def _workloads(documents: Iterable[object], bundle: Bundle) -> Iterator[_Workloa
         try:
             if kind == "RuntimeClass" and api_group(document) in ("node.k8s.io", None):
                 bundle.runtime_classes[name] = parse_runtime_class(document)
+            elif kind == "PriorityClass" and api_group(document) in ("scheduling.k8s.io", None):
+                bundle.priority_classes.append(parse_priority_class(document))
             elif (groups := known_pod_groups(kind, document)) is not None:
                 yield _Workload(kind, name, document, groups, known=True)
             elif may_run_pods(kind, document):
@@ -146,14 +210,14 @@ def _add(workload: _Workload, bundle: Bundle) -> None:
 
 def _template(workload: _Workload, group: PodGroup) -> Template:
     body, by_newer_defaults = complete_pod(workload.name, group.spec.fields, group.spec.path)
-    if per_node := workload.known and workload.kind == "DaemonSet":
-        body["spec"]["tolerations"] = [*body["spec"].get("tolerations", ()), *_DAEMONS_TOLERATE]
-    return Template(
+    per_node = workload.known and workload.kind == "DaemonSet"
+    template = Template(
         title=workload.title if len(workload.groups) == 1 else f"{workload.title} ({group.spec.path})",
         body=body,
         replicas=group.replicas,
         per_node=per_node,
         guaranteed_by_newer_defaults=by_newer_defaults,
         replicas_known=workload.known,
-        workload=workload.document,
+        workload={**workload.document, "kind": workload.kind},
     )
+    return template.tolerating(_DAEMONS_TOLERATE) if per_node else template

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -47,6 +47,11 @@ class ClusterNode:
     @cached_property
     def requested(self) -> Amounts:
         return total(counted.requests for counted in self.live_pods)
+
+    def without_unadmitted(self, uids: Collection[str]) -> "ClusterNode":
+        """The node without those of the pods that its kubelet has not admitted yet."""
+        pods = [each for each in self.pods if each.pod.admitted or each.pod.uid not in uids]
+        return self if len(pods) == len(self.pods) else replace(self, pods=pods)
 
     def free(self, resource: str) -> int:
         return max(0, self.allocatable.get(resource, 0) - self.requested.get(resource, 0))

@@ -1,9 +1,9 @@
 """Checks and completes a pod spec from a manifest, as the API server would."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from nrt_operator.core.accounting.pods import parse_pod
 from nrt_operator.core.cluster.requests import peak
@@ -20,9 +20,18 @@ _CONTAINER_FIELDS = ("name", "resources", "restartPolicy")
 _RESOURCE_FIELDS = ("requests", "limits", "claims")
 
 
+class PriorityClass(NamedTuple):
+    """A PriorityClass."""
+
+    name: str
+    value: int
+    policy: str  # `Never` if its pods don't preempt
+    default: bool
+
+
 def complete_pod(name: str, written: _Fields, path: str) -> tuple[dict[str, Any], bool]:
     """A Pod with the fields that bear on where it runs, and whether only the defaults of 1.37 make it Guaranteed."""
-    given = _without_nulls(written)
+    given = without_nulls(written)
     if "containers" not in given:
         raise ParseError(f"it has no `{path}.containers`")
     _refuse_misspelt(given, _POD_FIELDS, path)
@@ -36,7 +45,7 @@ def complete_pod(name: str, written: _Fields, path: str) -> tuple[dict[str, Any]
     except ParseError as error:
         raise ParseError(f"{path}: {error}") from error
     spec |= {key: given[key] for key in _PLACEMENT_FIELDS if given.get(key)}
-    spec |= {key: str(given.get(key) or "") for key in ("runtimeClassName", "schedulerName")}
+    spec |= {key: str(given.get(key) or "") for key in ("runtimeClassName", "schedulerName", "priorityClassName")}
     spec["overhead"] = checked_quantities(given.get("overhead"), f"{path}.overhead")
     body = {"metadata": {"name": name}, "spec": spec}
     requests, limits = _resources(given.get("resources"), f"{path}.resources")
@@ -58,7 +67,7 @@ def complete_pod(name: str, written: _Fields, path: str) -> tuple[dict[str, Any]
 
 def parse_runtime_class(written: _Fields) -> dict[str, Any]:
     """The fields that a RuntimeClass adds to the spec of its pods."""
-    body = _without_nulls(written)
+    body = without_nulls(written)
     scheduling = checked_mapping(body.get("scheduling"), "scheduling")
     parse_selection(scheduling)
     overhead = checked_quantities(
@@ -77,11 +86,25 @@ def with_runtime_class(spec: _Fields, added: _Fields) -> dict[str, Any]:
     }
 
 
-def _without_nulls(value: Any) -> Any:
+def parse_priority_class(body: _Fields) -> PriorityClass:
+    if type(value := body.get("value") or 0) is not int:
+        raise ParseError(f"value must be a whole number, not {quote(value)}")
+    name = str(checked_mapping(body.get("metadata"), "metadata").get("name"))
+    return PriorityClass(name, value, str(body.get("preemptionPolicy")), body.get("globalDefault") is True)
+
+
+def with_priority(spec: _Fields, classes: Sequence[PriorityClass]) -> _Fields:
+    """The spec with the priority of its class, or of the default one. It is left alone if neither is among them."""
+    name = spec.get("priorityClassName")
+    chosen = next((each for each in classes if (each.name == name if name else each.default)), None)
+    return {"priority": chosen.value, "preemptionPolicy": chosen.policy, **spec} if chosen else spec
+
+
+def without_nulls(value: Any) -> Any:
     """Drops the keys whose value is null, as `kubectl apply` does."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _is_guaranteed(requests: Mapping[str, int], limits: Mapping[str, int]) -> bool:

@@ -1,5 +1,6 @@
 """Which kind of scheduler a pod names."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ OUR_DEFAULT_NAME = "nrt-scheduler"
 
 _NAME_ANNOTATION = "nrt-operator/scheduler-name"
 _KIND_ANNOTATION = "nrt-operator/scheduler-kind"
+_ADOPTS_ANNOTATION = "nrt-operator/adopts"
 _SIGNATURES: tuple[tuple[str, SchedulerKind], ...] = (
     ("NUMA: ", "extender"),
     ("cannot align", "plugin"),
@@ -27,6 +29,7 @@ class OurScheduler(NamedTuple):
     name: str
     kind: SchedulerKind
     ready: bool
+    adopts_all: bool = False  # Its webhook sends it the default scheduler's new pods, and has no selector.
 
 
 class NamedScheduler(NamedTuple):
@@ -34,38 +37,68 @@ class NamedScheduler(NamedTuple):
 
     name: str
     kind: SchedulerKind
+    ours: bool  # It is the chart's, or has the chart's default name.
     stopped: bool  # It is ours, and no pod of it is ready.
     complaint: str | None  # Why it last found no node for the pod
 
 
+class Schedulers(NamedTuple):
+    """What is known of a cluster's schedulers."""
+
+    ours: Mapping[str, OurScheduler] | None  # By name. None if their pods may not be read.
+    stated: SchedulerKind | None = None  # The kind that the user says the pods' scheduler is
+
+    def of(self, pod: Mapping[str, Any], *, bypassed: bool = False) -> NamedScheduler:
+        """The scheduler that the pod names. `bypassed` says that the pod names its node too.
+
+        The API doesn't show another scheduler's plugins, unless its complaint about the pod gives them away.
+        """
+        name, complaint = pod["spec"].get("schedulerName") or DEFAULT_SCHEDULER, last_complaint(pod)
+        installed = (self.ours or {}).get(name)
+        ours = installed is not None or name == OUR_DEFAULT_NAME
+        if bypassed:
+            return NamedScheduler(name, "none", ours, False, complaint)
+        shown = next((kind for words, kind in _SIGNATURES if words in (complaint or "")), None)
+        kind = self.stated or (installed.kind if installed else shown) or ("extender" if ours else "stock")
+        stopped = ours and self.ours is not None and not (installed and installed.ready)
+        return NamedScheduler(name, kind, ours, stopped, complaint)
+
+    def adopt(self, spec: Mapping[str, Any], namespace: object) -> Mapping[str, Any]:
+        """The spec of a new pod once the chart's webhook has seen it. Labels that opt out are not looked at."""
+        adopter = next((each for each in (self.ours or {}).values() if each.adopts_all and each.ready), None)
+        chose = spec.get("nodeName") or (spec.get("schedulerName") or DEFAULT_SCHEDULER) != DEFAULT_SCHEDULER
+        return {**spec, "schedulerName": adopter.name} if adopter and not chose and namespace != "kube-system" else spec
+
+    def installed(self, kind: SchedulerKind) -> OurScheduler | None:
+        return next((each for each in (self.ours or {}).values() if each.kind == kind), None)
+
+    @property
+    def advice(self) -> str:
+        """How to get a workload's pods placed by the extender."""
+        if extender := self.installed("extender"):
+            return f"give the pods `schedulerName: {extender.name}`, or let the chart's scheduler.adopt select them"
+        if self.installed("plugin"):
+            return "set the chart's scheduler.kind to extender, and give the pods that scheduler's name"
+        return f"turn on the chart's scheduler.enabled, and give the pods `schedulerName: {OUR_DEFAULT_NAME}`"
+
+
 def parse_scheduler(body: Mapping[str, Any]) -> OurScheduler:
-    """From one of its pods, or from its Deployment, which isn't taken for a sign that it runs."""
+    """Reads one of the scheduler's pods, or its Deployment, which isn't taken for a sign that it runs."""
     pod = body["spec"].get("template", body)
     annotations = pod["metadata"].get("annotations") or {}
     kind: SchedulerKind = "plugin" if annotations.get(_KIND_ANNOTATION) == "plugin" else "extender"
-    return OurScheduler(annotations.get(_NAME_ANNOTATION, OUR_DEFAULT_NAME), kind, is_ready(pod))
+    name, adopts = annotations.get(_NAME_ANNOTATION, OUR_DEFAULT_NAME), annotations.get(_ADOPTS_ANNOTATION)
+    return OurScheduler(name, kind, is_ready(pod), adopts == "all")
 
 
 def by_name(found: Iterable[OurScheduler]) -> dict[str, OurScheduler]:
-    """One ready replica is enough."""
+    """Joins each scheduler's replicas. It is ready if one of them is."""
     return {scheduler.name: scheduler for scheduler in sorted(found, key=lambda scheduler: scheduler.ready)}
 
 
-def named_scheduler(
-    pod: Mapping[str, Any], ours: Mapping[str, OurScheduler] | None, kind: SchedulerKind | None = None
-) -> NamedScheduler:
-    """`ours` is None if the chart's schedulers aren't known. `kind` is what the caller knows better.
-
-    The API doesn't show another scheduler's plugins, unless its complaint about the pod gives them away.
-    """
-    name = pod["spec"].get("schedulerName") or DEFAULT_SCHEDULER
-    conditions = (pod.get("status") or {}).get("conditions") or ()
-    unscheduled = (found for found in conditions if found["type"] == "PodScheduled" and found["status"] == "False")
-    complaint = next((condition.get("message") for condition in unscheduled), None)
-    betrayed = (sign for words, sign in _SIGNATURES if words in (complaint or ""))
-    guess: SchedulerKind = next(betrayed, "extender" if name == OUR_DEFAULT_NAME else "stock")
-    if ours is None or kind == "none":
-        return NamedScheduler(name, kind or guess, stopped=False, complaint=complaint)
-    if name in ours:
-        return NamedScheduler(name, kind or ours[name].kind, not ours[name].ready, complaint)
-    return NamedScheduler(name, kind or guess, name == OUR_DEFAULT_NAME, complaint)
+def last_complaint(pod: Mapping[str, Any]) -> str | None:
+    """Why a scheduler last found no node for the pod, without its account of what it tried after that."""
+    for condition in (pod.get("status") or {}).get("conditions") or ():
+        if condition["type"] == "PodScheduled" and condition["status"] == "False" and condition.get("message"):
+            return re.split(r" (?:no new claims to deallocate|preemption:)", condition["message"])[0]
+    return None

@@ -1,12 +1,14 @@
 """A cluster at one moment, as the commands that answer for all its nodes see it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from nrt_operator.core.cluster.agents import AgentPod
 from nrt_operator.core.cluster.budgets import DisruptionBudget
 from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.origins import Origin
+from nrt_operator.core.cluster.selection import Selection
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.trust import Distrust, covered_by_fingerprint, find_distrust, find_lag
 from nrt_operator.core.topology.coverage import pod_token
@@ -21,17 +23,18 @@ class Survey:
     topologies: Mapping[str, Topology]
     agents: Mapping[str, Sequence[AgentPod]] | None = None  # By node. None if they couldn't be read.
     budgets: Mapping[str, Sequence[DisruptionBudget]] = field(default_factory=dict)  # By `namespace/name` of a pod
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # Likewise. Empty unless they were asked for.
+    imagined: Sequence[NodeModel] = ()  # Nodes that are only supposed to be there
+    drained: Collection[str] = ()  # Nodes that are supposed to take no pod
 
     @cached_property
     def models(self) -> Mapping[str, NodeModel]:
-        return {
-            node.name: NodeModel.of(node, self.topologies.get(node.name), self.distrust(node)) for node in self.nodes
-        }
+        real = (NodeModel.of(node, self.topologies.get(node.name), self.distrust(node)) for node in self.nodes)
+        return {model.name: model for model in (*real, *self.imagined)}
 
-    def model_without(self, node: ClusterNode, pod: str) -> NodeModel:
-        """Models the node as if a pod that its kubelet has not admitted had never been bound to it."""
-        node = replace(node, pods=[other for other in node.pods if other.name != pod])
-        return NodeModel.of(node, self.topologies.get(node.name), self.distrust(node))
+    def obstacle(self, selection: Selection, node: ClusterNode) -> str | None:
+        """Why a pod may not go to the node, whatever is free there."""
+        return "the node is being drained" if node.name in self.drained else selection.obstacle(node)
 
     def distrust(self, node: ClusterNode) -> Distrust | None:
         """Applies the rule of trust. One look can't tell how long an object has lagged, so any lag counts."""

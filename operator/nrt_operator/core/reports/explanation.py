@@ -1,192 +1,145 @@
-"""All that there is to say about one pod, or one workload, on the nodes of a cluster."""
+"""One pod, or one workload's pod, on each node of a cluster: where it fits alone, and why not elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import NamedTuple
+from functools import cache, cached_property
 
 from nrt_operator.core.admission.fit import Fit
 from nrt_operator.core.cluster.manifests import Template
+from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import find_occupancy
-from nrt_operator.core.cluster.requests import CountedPod
-from nrt_operator.core.cluster.schedulers import NamedScheduler, OurScheduler, SchedulerKind, named_scheduler
-from nrt_operator.core.cluster.selection import parse_selection
+from nrt_operator.core.cluster.origins import parse_origin
+from nrt_operator.core.cluster.requests import CountedPod, Version
+from nrt_operator.core.cluster.schedulers import NamedScheduler, Schedulers
+from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.survey import Survey
-from nrt_operator.core.reports.make_room import RoomSearch, make_room
-from nrt_operator.core.reports.refused_pods import Rejection, examine, was_refused
-from nrt_operator.core.reports.verdict import BEST_FIRST, Standing, Verdict, judge, pinning_notes
-from nrt_operator.core.values.wording import count, some
+from nrt_operator.core.reports.refused_pods import Refusal, examine, was_refused
+from nrt_operator.core.reports.verdict import BEST_FIRST, Verdict, judge, pinning_notes
+from nrt_operator.core.values.wording import count, resource_order, some
+
+WAITS_FOR_VICTIMS = "it is nominated for {}, and waits for the pods that were preempted there to end"
 
 
-class Replicas(NamedTuple):
-    """How many of a workload's pods can run."""
-
-    wanted: int
-    running: int  # Those that have a node already
-    fit: int  # Those, and as many more as there is room for
-    exact: bool  # False if more may fit.
-
-
-class NodeGroup(NamedTuple):
-    """Nodes that give the same answer for the same reason."""
-
-    standing: Standing
-    cause: str | None
-    verdicts: Sequence[Verdict]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Explanation:
-    """Where a pod fits, and why not elsewhere."""
+    """A template set beside a cluster. Each part is worked out when it is first asked for."""
 
-    title: str
-    counted: CountedPod
-    notes: Sequence[str]
-    verdicts: Sequence[Verdict]  # The best first. For a pod that has been admitted, they are about one more like it.
-    admitted_zones: Sequence[str] | None  # None unless it is on its node now
-    rejection: Rejection | None
-    scheduler: NamedScheduler | None = None
-    replicas: Replicas | None = None  # None for a single pod
-    room: RoomSearch | None = None  # None unless it was asked for, and is needed
+    template: Template
+    survey: Survey
+    schedulers: Schedulers
+
+    @cached_property
+    def pod_on(self) -> Callable[[Version], CountedPod]:
+        return cache(self.template.counted)
+
+    @cached_property
+    def counted(self) -> CountedPod:
+        home = self.survey.models.get(self.template.spec.get("nodeName") or "")
+        return self.pod_on(home.node.kubelet_version if home else ())
+
+    @cached_property
+    def selection(self) -> Selection:
+        """What the pod asks of its node. One that has been admitted stands for another like it, which has none yet."""
+        selection = parse_selection(self.template.spec)
+        return replace(selection, node_name=None) if self.counted.pod.admitted else selection
+
+    @cached_property
+    def scheduler(self) -> NamedScheduler:
+        return self.schedulers.of(self.template.body, bypassed=bool(self.selection.node_name))
 
     @property
-    def fits(self) -> bool:
-        """Whether the pod runs, or some node would take it. For a workload, see `all_fit`."""
-        running = self.admitted_zones is not None or bool(
-            self.replicas and self.replicas.running == self.replicas.wanted > 0
+    def nominated(self) -> str | None:
+        """The node on which pods have been preempted for this one, while it waits."""
+        return None if self.counted.node else (self.template.body.get("status") or {}).get("nominatedNodeName")
+
+    def obstacle(self, node: ClusterNode) -> str | None:
+        """Why the pod may not go to the node, whatever is free there."""
+        return (
+            "it has its pod there already" if node.name in self._served else self.survey.obstacle(self.selection, node)
         )
-        return running or any(verdict.fits == "yes" for verdict in self.verdicts)
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """The answer on each node, the pod's own node first and then the best."""
+
+        def rank(verdict: Verdict) -> tuple[bool, int, int]:
+            return verdict.node.name != self.counted.node, BEST_FIRST.index(verdict.standing), len(verdict.lacks)
+
+        return sorted(map(self._judge, self.survey.models.values()), key=rank)
 
     @property
-    def all_fit(self) -> bool:
-        return self.replicas.fit == self.replicas.wanted if self.replicas else self.fits
-
-    @property
-    def copies(self) -> int:
-        """How many more such pods the nodes have room for, at least."""
-        return sum(verdict.copies for verdict in self.verdicts)
-
-    @property
-    def copies_exact(self) -> bool:
-        return all(verdict.copies_exact for verdict in self.verdicts)
-
-    @property
-    def groups(self) -> list[NodeGroup]:
-        """The best first, and then the largest."""
+    def main_cause(self) -> Verdict | None:
+        """A verdict that stands for the largest group of nodes among those with the best answer."""
         alike = defaultdict(list)
         for verdict in self.verdicts:
-            alike[verdict.standing, verdict.cause].append(verdict)
-        groups = (NodeGroup(*key, verdicts) for key, verdicts in alike.items())
-        return sorted(groups, key=lambda group: (BEST_FIRST.index(group.standing), -len(group.verdicts)))
+            alike[BEST_FIRST.index(verdict.standing), verdict.cause].append(verdict)
+        return alike[min(alike, key=lambda key: (key[0], -len(alike[key])))][0] if alike else None
+
+    @cached_property
+    def held(self) -> Mapping[str, Sequence[str]] | None:
+        """The resources that the pod holds in each zone of its node. None unless it is on its node now."""
+        counted = self.counted
+        if not counted.pod.admitted or counted.pod.finished:
+            return None
+        topology, held = self.survey.topologies.get(counted.node or ""), defaultdict[str, set[str]](set)
+        for share in find_occupancy(topology, [counted.pod]).shares if topology else ():
+            for zone in share.zones if share.owner == counted.name else ():
+                held[zone].update(share.amounts)
+        return {zone: sorted(resources, key=resource_order) for zone, resources in held.items()}
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """Why a kubelet refused the pod, if one did."""
+        home = self.survey.models.get(self.counted.node or "")
+        if home is None or not was_refused(self.counted):
+            return None
+        return examine(self.counted, parse_origin(self.template.body), home, self.schedulers)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*pinning_notes(self.counted.pod), *self._notes()]
+
+    @cached_property
+    def _served(self) -> set[str | None]:
+        return {pod.node for pod in self.template.running} if self.template.per_node else set()
+
+    def _judge(self, model: NodeModel) -> Verdict:
+        counted, kind, obstacle = (
+            self.pod_on(model.node.kubelet_version),
+            self.scheduler.kind,
+            self.obstacle(model.node),
+        )
+        verdict = judge(counted, model, kind, max_copies=1 if obstacle or self.template.per_node else None)
+        if obstacle:
+            return replace(verdict, scheduler=Fit("no", obstacle), excluded=True, node_wide_copies=0)
+        if verdict.fits == "no" or (model.distrust and model.kubelet):
+            when_empty = judge(counted, model.emptied(), kind, max_copies=1)
+            if when_empty.fits == "no":
+                verdict = verdict if verdict.fits == "no" else replace(when_empty, model=model)
+                verdict = replace(verdict, never=when_empty.cause)
+        if counted.shape.pinned and model.topology and (model.distrust or self.survey.lacks_agent(model.name)):
+            verdict = replace(verdict, stale=True)
+        return verdict
+
+    def _notes(self) -> Iterator[str]:
+        name, kind = self.scheduler.name, self.scheduler.kind
+        if self.scheduler.stopped:
+            yield f"it names the scheduler {name}, which isn't running"
+        if self.nominated:
+            yield WAITS_FOR_VICTIMS.format(self.nominated)
+        if not self.template.replicas_known:
+            yield "it isn't known how many pods this kind of workload has, so only one is judged"
+        if stale := _names(verdict for verdict in self.verdicts if verdict.stale and not verdict.model.distrust):
+            yield f"no ready agent pod keeps the figures of {stale} current, so the answer there may be out of date"
+        passed = [verdict.kubelet.answer for verdict in self.verdicts if verdict.scheduler.answer == "yes"]
+        if "no" in passed and kind in ("stock", "plugin"):
+            nodes = count(passed.count("no"), "node")
+            yield f"{name} may bind it to {nodes} whose kubelet refuses it; to prevent that, {self.schedulers.advice}"
+        if "unknown" in passed and kind == "extender":
+            yield f"{name} keeps it from nodes where it can't tell, unless it has `undecided: pass`"
 
 
-def explain_in(
-    survey: Survey,
-    template: Template,
-    ours: Mapping[str, OurScheduler] | None,
-    kind: SchedulerKind | None = None,
-    find_room: bool = False,
-) -> Explanation:
-    """`ours` has the chart's schedulers, and is None if they aren't known. `kind` overrides what they suggest."""
-    counted_on = cache(template.counted)
-    home = next((node for node in survey.nodes if node.name == template.body["spec"].get("nodeName")), None)
-    counted, status = counted_on(home.kubelet_version if home else ()), template.body.get("status") or {}
-    pod, selection = counted.pod, parse_selection(template.body["spec"])
-    if pod.admitted:  # Its scheduler set the node's name, and would choose again for another like it.
-        selection = replace(selection, node_name=None)
-    scheduler = named_scheduler(template.body, ours, "none" if selection.node_name else kind)
-    running = _same_shape(template.running, counted)
-    served = {other.node for other in running} if template.per_node else set()
-    verdicts, rejection = [], None
-    for model in survey.models.values():
-        node = model.node
-        if node is home and "uid" in template.body["metadata"] and not pod.admitted:  # It must not compete with itself.
-            model = survey.model_without(node, counted.name)
-        obstacle = "it has its pod there already" if node.name in served else selection.obstacle(node)
-        verdict = _judge(counted_on(node.kubelet_version), model, survey, obstacle, scheduler.kind, template.per_node)
-        verdicts.append(verdict)
-        if node.name == counted.node and was_refused(status):
-            rejection = examine(counted, status, verdict)
-    verdicts.sort(
-        key=lambda verdict: (verdict.node.name != counted.node, BEST_FIRST.index(verdict.standing), len(verdict.lacks))
-    )
-    explanation = Explanation(
-        title=template.title,
-        counted=counted,
-        notes=[*pinning_notes(pod), *_notes(verdicts, scheduler, len(template.running) - len(running))],
-        verdicts=verdicts,
-        admitted_zones=_admitted_zones(counted, survey),
-        rejection=rejection,
-        scheduler=scheduler,
-        replicas=_count_replicas(template, running, verdicts),
-    )
-    if find_room and not explanation.all_fit:
-        spared = {other.name for other in running}
-        wanting = [verdict for verdict in verdicts if not (template.per_node and verdict.copies)]
-        return replace(explanation, room=make_room(counted, wanting, scheduler.kind, survey.budgets, spared))
-    return explanation
-
-
-def _judge(
-    counted: CountedPod, model: NodeModel, survey: Survey, obstacle: str | None, kind: SchedulerKind, only_one: bool
-) -> Verdict:
-    verdict = judge(counted, model, kind, max_copies=1 if obstacle or only_one else None)
-    if obstacle:
-        return replace(verdict, scheduler=Fit("no", obstacle), excluded=True, node_wide_copies=0)
-    if verdict.fits == "no" or (model.distrust and model.kubelet):
-        when_empty = judge(counted, model.emptied(), kind, max_copies=1)
-        if when_empty.fits == "no":
-            verdict = replace(
-                verdict if verdict.fits == "no" else replace(when_empty, model=model), never=when_empty.cause
-            )
-    if counted.shape.pinned and model.topology and (model.distrust or survey.lacks_agent(model.name)):
-        verdict = replace(verdict, stale=True)
-    return verdict
-
-
-def _admitted_zones(counted: CountedPod, survey: Survey) -> list[str] | None:
-    if not counted.pod.admitted or counted.pod.finished:
-        return None
-    topology = survey.topologies.get(counted.node or "")
-    shares = find_occupancy(topology, [counted.pod]).shares if topology else ()
-    return list(dict.fromkeys(zone for share in shares if share.owner == counted.name for zone in share.zones))
-
-
-def _same_shape(pods: Iterable[CountedPod], pattern: CountedPod) -> list[CountedPod]:
-    """Leaves out the pods of an earlier revision that asked for other amounts. Injected containers don't matter."""
-
-    def requests(counted: CountedPod) -> set[tuple[str, str, int]]:
-        return {(part.name, *request) for part in counted.pod.containers for request in part.requests.items()}
-
-    wanted = requests(pattern)
-    return [counted for counted in pods if wanted <= requests(counted)]
-
-
-def _count_replicas(template: Template, running: Sequence[CountedPod], verdicts: Sequence[Verdict]) -> Replicas | None:
-    if template.per_node:
-        wanted = len(running) + sum(not verdict.excluded for verdict in verdicts)
-    elif template.replicas is not None:
-        wanted = template.replicas
-    else:
-        return None
-    fit = min(wanted, len(running) + sum(verdict.copies for verdict in verdicts))
-    exact = fit == wanted or all(verdict.copies_exact for verdict in verdicts)
-    return Replicas(wanted, min(wanted, len(running)), fit, exact)
-
-
-def _notes(verdicts: Sequence[Verdict], scheduler: NamedScheduler, outdated: int) -> Iterator[str]:
-    if scheduler.stopped:
-        yield f"it names the scheduler {scheduler.name}, which isn't running"
-    if stale := [verdict.node.name for verdict in verdicts if verdict.stale and not verdict.model.distrust]:
-        yield f"no ready agent pod keeps the figures of {some(stale)} current, so the answer there may be out of date"
-    passed = [verdict for verdict in verdicts if verdict.scheduler.answer == "yes"]
-    traps = sum(verdict.kubelet.answer == "no" for verdict in passed)
-    if traps and scheduler.kind in ("stock", "plugin"):
-        nodes = count(traps, "node")
-        yield f"{scheduler.name} may bind it to {nodes} whose kubelet refuses it; the NUMA extender prevents that"
-    if scheduler.kind == "extender" and any(verdict.kubelet.answer == "unknown" for verdict in passed):
-        yield f"{scheduler.name} keeps it from nodes where it can't tell, unless it has `undecided: pass`"
-    if outdated:
-        yield f"it also has {count(outdated, 'pod')} with other requests, counted as staying"
+def _names(verdicts: Iterable[Verdict]) -> str:
+    return some([verdict.node.name for verdict in verdicts])

@@ -1,7 +1,7 @@
 """What `nrt doctor` looks for on one node, and how to fix each."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -11,11 +11,13 @@ from nrt_operator.core.cluster.agents import AgentPod
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import RESERVED, find_occupancy
 from nrt_operator.core.cluster.requests import CountedPod, exclusive_requests, peak, total
-from nrt_operator.core.cluster.schedulers import NamedScheduler
+from nrt_operator.core.cluster.schedulers import Schedulers
+from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES, METHODS, fingerprint, hashed_pods
 from nrt_operator.core.topology.reading import Topology, held
 from nrt_operator.core.values import names
-from nrt_operator.core.values.wording import count, format_amount, some
+from nrt_operator.core.values.wording import format_amount, some
 
 CHECKS = (
     "agent",
@@ -29,11 +31,14 @@ CHECKS = (
     "managers",
     "held",
     "dra",
+    "restart",
+    "unaligned",
+    "unchecked",
     "refused",
     "scheduler",
 )
 # The object follows the pods by a few milliseconds, so one look can catch these between two writes.
-FLEETING = ("fingerprint", "held")
+FLEETING = ("untrusted", "fingerprint", "held")
 
 _AGENT_SETTINGS = "the chart's agent.config"
 _CONFIRM_SETTINGS = (
@@ -60,7 +65,7 @@ class Finding(NamedTuple):
     fix: str
 
 
-class Scheduler(NamedTuple):
+class CacheSettings(NamedTuple):
     """The settings of a caching scheduler that bear on the fingerprint. The API doesn't show them."""
 
     informer_mode: str
@@ -71,14 +76,10 @@ _Problems = Iterator[tuple[str, str, str]]  # Check, message and fix
 
 
 def examine_node(
-    node: ClusterNode,
-    topology: Topology | None,
-    agents: Sequence[AgentPod] | None,
-    scheduler: Scheduler,
-    has_extender: bool = False,
+    model: NodeModel, agents: Sequence[AgentPod] | None, schedulers: Schedulers, cache: CacheSettings
 ) -> list[Finding]:
-    """`agents` is None if the node's agent pods aren't known."""
-    problems = [] if agents is None else list(_agent(agents))
+    """Looks at the node's agent, object and kubelet. `agents` is None if the node's agent pods aren't known."""
+    node, topology, problems = model.node, model.topology, [] if agents is None else list(_agent(agents))
     if topology is None:
         fix = "read the agent's log, and restart a caching scheduler once the object is there"
         message = "there is no NodeResourceTopology object, so the scheduler knows nothing of the zones"
@@ -87,27 +88,37 @@ def examine_node(
         cause, fix = _UNTRUSTED.get(mark, ("the agent can't read the node", "the agent's log has the cause"))
         problems.append(("untrusted", f"{cause}, so the object offers nothing and no pinned pod is sent there", fix))
     else:
+        problems += _lag(model.distrust)
+        problems += _restart(model)
         problems += _writers(topology, bool(agents))
-        problems += _kubelet_settings(node, topology, has_extender)
+        problems += _kubelet_settings(node, topology, schedulers)
         problems += _split_by_dra(node, topology)
         if node.all_pods_known:
-            problems += _fingerprint(node, topology, scheduler)
+            problems += _fingerprint(node, topology, cache)
             problems += _disagreements(node, topology)
     return [Finding(node.name, *problem) for problem in problems]
 
 
-def find_stranded_pods(waiting: Iterable[tuple[str, NamedScheduler]]) -> Iterator[Finding]:
-    """From each waiting pod's name and the scheduler that it names."""
-    stranded = defaultdict(list)
-    for pod, scheduler in waiting:
-        if scheduler.stopped:
-            stranded[scheduler.name].append(pod)
-    for name, pods in stranded.items():
+def is_meant_to_align(topology: Topology) -> bool:
+    """Whether the node has several zones, and a kubelet that someone has asked to pin or align anything."""
+    policy = topology.config and topology.config.topology_policy
+    asked = policy not in (None, "none") or any(map(topology.pins, (names.CPU, names.MEMORY)))
+    return asked and len(topology.zones) > 1
+
+
+def _lag(distrust: Distrust | None) -> _Problems:
+    """The other causes of distrust have findings of their own."""
+    if distrust in (Distrust.BEHIND, Distrust.NO_COVERAGE):
+        message = f"{distrust}, so it can't be told whether a pinned pod fits there"
+        yield "untrusted", message, "check that the agent runs, and read its log"
+
+
+def _restart(model: NodeModel) -> _Problems:
+    if not model.distrust and (pods := sorted(model.killed_by_restart)):
         message = (
-            f"the scheduler {name} isn't running, and is named by {count(len(pods), 'waiting pod')} ({some(pods)})"
+            f"a restart of the kubelet may kill {some(pods)}: it takes init containers' memory again, which is in use"
         )
-        fix = "turn on the chart's scheduler and read its pod's log, or take schedulerName out of the pods"
-        yield Finding("", "scheduler", message, fix)
+        yield "restart", message, "drain the node before its kubelet restarts, or give init containers less memory"
 
 
 def _agent(agents: Sequence[AgentPod]) -> _Problems:
@@ -132,7 +143,7 @@ def _writers(topology: Topology, has_agent: bool) -> _Problems:
         yield "estimated", "the agent can't read a state file of the kubelet, so it estimates what is held", fix
 
 
-def _fingerprint(node: ClusterNode, topology: Topology, scheduler: Scheduler) -> _Problems:
+def _fingerprint(node: ClusterNode, topology: Topology, cache: CacheSettings) -> _Problems:
     if not (published := topology.fingerprint):
         fix = f"set podsFingerprint: true in {_AGENT_SETTINGS}"
         yield "fingerprint", "there is no fingerprint, so a caching scheduler never takes fresh figures", fix
@@ -142,7 +153,7 @@ def _fingerprint(node: ClusterNode, topology: Topology, scheduler: Scheduler) ->
         pods = hashed_pods((counted.pod for counted in node.pods), mode, method, rule, topology.resources)
         return fingerprint(pod.key for pod in pods) == published
 
-    expected = (topology.attributes.get(names.FINGERPRINT_METHOD, "all"), *scheduler)
+    expected = (topology.attributes.get(names.FINGERPRINT_METHOD, "all"), *cache)
     if matches(*expected):
         return
     message = "the fingerprint differs from the scheduler's, so a caching scheduler keeps its old figures"
@@ -163,21 +174,19 @@ def _fingerprint(node: ClusterNode, topology: Topology, scheduler: Scheduler) ->
         yield "fingerprint", f"{message}; no mode or method would match", fix
 
 
-def _kubelet_settings(node: ClusterNode, topology: Topology, has_extender: bool) -> _Problems:
+def _kubelet_settings(node: ClusterNode, topology: Topology, schedulers: Schedulers) -> _Problems:
     policy = topology.config and topology.config.topology_policy
     if policy is None:
-        message = "the kubelet's topology policy isn't confirmed: the plugin won't filter, and the extender can't tell"
+        message = "the kubelet's topology policy isn't confirmed, so no scheduler can tell whether a pinned pod fits"
         yield "policy", message, _CONFIRM_SETTINGS if topology.ours else "let the agent write the object"
-    # Nobody asked a kubelet with all the default settings to align anything.
-    meant_to_align = policy not in (None, "none") or any(map(topology.pins, (names.CPU, names.MEMORY)))
-    if len(topology.zones) < 2 or not meant_to_align:
+    if not is_meant_to_align(topology):
         return
     fix = f"set topologyManagerPolicy: {SINGLE_NUMA_NODE} in the kubelet's config, {_RESTART}"
-    if policy == "restricted" and not has_extender:
-        message = "the scheduler plugin doesn't protect restricted nodes, so the kubelet can refuse what is bound there"
-        yield "policy", message, f"schedule with the NUMA extender, or {fix}"
+    if policy == "restricted" and not (schedulers.installed("extender") or schedulers.stated == "extender"):
+        message = "only the NUMA extender protects restricted nodes, so the kubelet can refuse what is bound there"
+        yield "policy", message, schedulers.advice
     elif policy in ("none", "best-effort"):
-        message = f"under the topology policy {policy} the scheduler doesn't filter the node, and pods can span zones"
+        message = f"under the topology policy {policy} pods can span zones"
         yield "policy", message, fix
     for resource, setting, state in (
         (names.CPU, "cpuManagerPolicy: static and reservedSystemCPUs", "cpu_manager_state"),
@@ -206,13 +215,13 @@ def _split_by_dra(node: ClusterNode, topology: Topology) -> _Problems:
 
 
 def _adds_up(resource: str, node: ClusterNode, topology: Topology) -> bool:
-    """Not if some of the devices are on several zones or on none, or if pods may be on unhealthy ones."""
+    """Whether the zones' devices are the Node's: each healthy, and on exactly one zone."""
     in_zones = sum(zone.figures(resource).allocatable for zone in topology.zones)
     return in_zones == topology.total(resource).capacity == node.allocatable.get(resource)
 
 
 def _disagreements(node: ClusterNode, topology: Topology) -> _Problems:
-    """The scheduler goes by requests and the kubelet by what it gave out."""
+    """Finds where what the kubelet gave out differs from the requests, which the scheduler goes by."""
     if topology.attributes.get(names.ENDED_PODS) == names.HELD:
         fix = "look for an unreadable file in its staticPodPath, and let the agent read the kubelet's /metrics"
         yield "held", "the kubelet doesn't release what ended pods held, or there is no proof yet that it does", fix
@@ -250,7 +259,10 @@ def _disagreements(node: ClusterNode, topology: Topology) -> _Problems:
 
 
 def _pinnable(counted: CountedPod) -> dict[str, int]:
-    """An init container's memory is released once the pod runs. A resize counts once the kubelet has granted it."""
+    """What the kubelet should hold for the pod, by its requests.
+
+    An init container's memory is released once the pod runs. A resize counts once the kubelet has granted it.
+    """
     pod, parts = counted.pod, []
     for container in pod.containers:
         granted = replace(container, requests=counted.resized.get(container.name, container.requests))

@@ -1,16 +1,24 @@
-"""Why pods that have no node yet are waiting."""
+"""Pods that need a node: which are alike, and what holds them up beyond a lack of room."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nrt_operator.core.cluster.manifests import Template
-from nrt_operator.core.cluster.requests import count_pod
-from nrt_operator.core.cluster.schedulers import OurScheduler, SchedulerKind, named_scheduler
+from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER, count_pod
+from nrt_operator.core.cluster.schedulers import NamedScheduler, Schedulers, last_complaint
 from nrt_operator.core.cluster.selection import parse_selection
-from nrt_operator.core.planning.survey import Survey
-from nrt_operator.core.reports.explanation import Explanation, explain_in
+from nrt_operator.core.reports.explanation import WAITS_FOR_VICTIMS, Explanation
+from nrt_operator.core.reports.refused_pods import was_refused
+from nrt_operator.core.values.wording import count, some
 
+_Body = Mapping[str, Any]
+
+GATED = "held back by a scheduling gate"
+
+# kube-scheduler's words for the filters that we don't check
+_UNCHECKED = re.compile(r"affinity rules|topology spread|volume|free ports|claim", re.IGNORECASE)
 _PREFIXES = {
     "unknown": "can't tell",
     "not now": "doesn't fit now",
@@ -20,55 +28,77 @@ _PREFIXES = {
 
 
 class AlikePods(NamedTuple):
-    """Waiting pods that are the same to a scheduler and a kubelet."""
+    """Pods that are the same to a scheduler and a kubelet."""
 
     names: Sequence[str]  # `namespace/name`
-    first: Template
+    template: Template
 
 
-class WaitingPods(NamedTuple):
-    """Alike pods, why they wait, and the explanation of the first."""
-
-    names: Sequence[str]
-    cause: str
-    explanation: Explanation
-
-
-def sort_alike(bodies: Iterable[Mapping[str, Any]]) -> list[AlikePods]:
-    """Keeps one body of each kind, so a long queue takes little memory."""
-    names, firsts = defaultdict(list), dict[str, Template]()
+def sort_alike(bodies: Iterable[_Body], *, queued: bool) -> list[AlikePods]:
+    """Groups pods that have no node. It keeps one body of each group, so a long queue takes little memory."""
+    names, firsts = defaultdict[object, list[str]](list), dict[object, _Body]()
     for body in bodies:
         counted, spec = count_pod(body), body["spec"]
-        shape = (counted.shape.key, parse_selection(spec))
-        key = repr((shape, named_scheduler(body, {})[:2], bool(spec.get("schedulingGates"))))
-        names[key].append(counted.name)
-        if key not in firsts:
-            firsts[key] = Template(f"Pod {counted.name}", dict(body))
-    return [AlikePods(names[key], first) for key, first in firsts.items()]
+        scheduler, nominated = Schedulers({}).of(body), (body.get("status") or {}).get("nominatedNodeName")
+        wishes = (repr(parse_selection(spec)), scheduler.name, scheduler.kind, bool(spec.get("schedulingGates")))
+        names[key := (counted.shape, counted.priority, nominated, wishes)].append(counted.name)
+        firsts.setdefault(key, body)
+    return [
+        AlikePods(names[key], Template(f"Pod {names[key][0]}", dict(body), len(names[key]), queued=queued))
+        for key, body in firsts.items()
+    ]
 
 
-def explain_waiting(
-    survey: Survey,
-    queue: Iterable[AlikePods],
-    ours: Mapping[str, OurScheduler] | None,
-    kind: SchedulerKind | None = None,
-    find_room: bool = False,
-) -> Iterator[WaitingPods]:
-    for names, first in queue:
-        explanation = explain_in(survey, first, ours, kind, find_room)
-        yield WaitingPods(names, _cause(first, explanation), explanation)
+def as_recreated(body: _Body) -> _Body:
+    """A running pod as its controller would create it again: with no node, and no history."""
+    metadata = {key: body["metadata"][key] for key in ("name", "namespace")}
+    status = {"qosClass": (body.get("status") or {}).get("qosClass")}
+    return {"metadata": metadata, "spec": {**body["spec"], "nodeName": None}, "status": status}
 
 
-def _cause(template: Template, explanation: Explanation) -> str:
-    scheduler = explanation.scheduler
-    if template.body["spec"].get("schedulingGates"):
-        return "held back by a scheduling gate"
-    if scheduler and scheduler.stopped:
+def why_held_up(template: Template, scheduler: NamedScheduler) -> str | None:
+    """Why pods that are in the cluster don't start, whatever room there is."""
+    waiting = template.troubles.waiting
+    if (template.queued or waiting) and scheduler.stopped:
         return f"the scheduler {scheduler.name} isn't running"
-    if not (groups := explanation.groups):
-        return "there is no node"
-    if groups[0].standing != "fits":
-        return f"{_PREFIXES[groups[0].standing]}: {groups[0].cause}"
-    if scheduler and not scheduler.complaint:
+    unseen = template.queued and not scheduler.complaint and not template.spec.get("schedulingGates")
+    if unseen and scheduler.name != DEFAULT_SCHEDULER and not scheduler.ours:
+        return f"the scheduler {scheduler.name} has not looked at it, and may not be running"
+    admitted = sum(pod.pod.admitted for pod in template.running)
+    refused = [pod for pod in template.troubles.failed if was_refused(pod)]
+    if refused and (waiting or admitted < (template.replicas or len(template.running) + 1)):
+        reasons = some(sorted({pod.failure.reason for pod in refused if pod.failure}))
+        return f"kubelets have refused {count(len(refused), 'pod')} of it with {reasons}, such as {refused[0].name}"
+    for body in waiting:
+        if body["spec"].get("schedulingGates"):
+            return f"its pods are {GATED}"
+        if _UNCHECKED.search(complaint := last_complaint(body) or ""):
+            return f"its pods wait for something that isn't checked here: {complaint}"
+    return template.troubles.reported
+
+
+def why_waiting(explanation: Explanation, held_up: str | None, all_placed: bool) -> str:
+    """The cause, in words that hold for all the pods that share it."""
+    scheduler = explanation.scheduler
+    if explanation.template.spec.get("schedulingGates"):
+        return GATED
+    if held_up:
+        return held_up
+    if explanation.nominated:
+        return WAITS_FOR_VICTIMS.format(explanation.nominated)
+    if not all_placed:
+        if (best := explanation.main_cause) is None:
+            return "there is no node"
+        if best.standing == "fits":
+            return "one such pod fits, but no room was found for them all"
+        return f"{_PREFIXES[best.standing]}: {best.cause}"
+    if not explanation.template.queued:
+        unchecked = explanation.counted.shape.pinned and scheduler.kind == "stock"
+        return (
+            f"fits, but {scheduler.name} doesn't check zones, and may choose a node that refuses it"
+            if unchecked
+            else "fits"
+        )
+    if not scheduler.complaint:
         return f"fits, but {scheduler.name} has not looked at it yet"
     return "fits by resources, so the scheduler has not tried again yet, or objects to something that isn't checked"

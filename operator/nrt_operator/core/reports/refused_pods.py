@@ -1,30 +1,40 @@
 """Looks back at a pod that the kubelet refused, though a scheduler or a user had sent it there."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.admission.refusals import NO_SHARED_POOL, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE, REFUSAL_REASONS
-from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.cluster.requests import PODS, CountedPod
+from nrt_operator.core.cluster.origins import Origin
+from nrt_operator.core.cluster.requests import PODS, CountedPod, Failure
+from nrt_operator.core.cluster.schedulers import Schedulers
 from nrt_operator.core.planning.model import NodeModel
-from nrt_operator.core.reports.findings import Finding
-from nrt_operator.core.reports.verdict import Verdict, judge
-from nrt_operator.core.topology.reading import Topology
-from nrt_operator.core.values.wording import count, resource_order, some
+from nrt_operator.core.values.wording import resource_order
 
 _OUT_OF_FIGURES = re.compile(r"resource: (\S+), requested: \d+, used: (\d{1,30}), capacity: (\d{1,30})")
 # The managers' own words for a shortage. Any other UnexpectedAdmissionError has nothing to do with zones.
 _SHORTAGE = re.compile(r"not enough cpus|number of devices unavailable|\[memorymanager\]|failed to allocate cpus")
-_OTHER_CAUSES = (
-    ("failed to represent quantity", "it asks for no whole number of bytes, which the memory manager refuses"),
-    ("rpc error", "the device plugin's own call failed, which has nothing to do with zones; read the plugin's log"),
+_AGAIN = "create the pod again"
+# What the kubelet's reason or message says by itself: its words, the cause and the fix
+_PLAIN_CAUSES = (
+    (PARTIAL_CORE, "the kubelet grants only whole cores (full-pcpus-only)", "request a multiple of a core's threads"),
+    (
+        NO_SHARED_POOL,
+        "its pinned containers use up the pod-level request, and leave nothing for the others",
+        "raise the pod-level request",
+    ),
+    (
+        "failed to represent quantity",
+        "it asks for no whole number of bytes, which the memory manager refuses",
+        "request its memory in whole Mi",
+    ),
+    ("rpc error", "the device plugin's own call failed, which has nothing to do with zones", "read that plugin's log"),
     (
         "healthy devices|unregistered device|no longer healthy",
         "the device plugin had no healthy device, or had not registered yet, as just after the node or the kubelet "
         "restarts",
+        f"once the device plugin is up, {_AGAIN}",
     ),
 )
 
@@ -32,85 +42,81 @@ _OTHER_CAUSES = (
 class Comparison(NamedTuple):
     """What a refused pod requested of one resource, beside what was and is free."""
 
-    resource: str
     requested: int
     kubelet_free_then: int | None  # Node-wide. Only an `OutOf` message gives it.
     kubelet_available: Mapping[str, int]  # By zone
     scheduler_free: int  # Node-wide
 
 
-class Rejection(NamedTuple):
-    """A kubelet's refusal, and its likely cause."""
+class Refusal(NamedTuple):
+    """A kubelet's refusal, its likely cause, and what to do about it."""
 
     node: str
     reason: str
     message: str
-    figures: Sequence[Comparison]
     cause: str
+    fix: str
+    figures: Mapping[str, Comparison]
 
 
-def was_refused(status: Mapping[str, Any]) -> bool:
-    return status.get("phase") == "Failed" and status.get("reason", "").startswith(REFUSAL_REASONS)
+def was_refused(pod: CountedPod) -> bool:
+    return pod.failure is not None and pod.failure.reason.startswith(REFUSAL_REASONS)
 
 
-def examine(counted: CountedPod, status: Mapping[str, Any], now: Verdict) -> Rejection:
-    """`now` is the verdict on the same pod and node with today's figures."""
-    reason, message, topology = status["reason"], status.get("message", ""), now.topology
-    then = {name: max(0, int(limit) - int(used)) for name, used, limit in _OUT_OF_FIGURES.findall(message)}
-    figures = [
-        Comparison(
-            name,
-            counted.requests[name],
-            then.get(name),
-            {zone.name: zone.figures(name).available for zone in topology.zones}
-            if topology and topology.pins(name)
-            else {},
-            now.node.free(name),
-        )
-        for name in sorted(counted.requests, key=resource_order)
-        if name != PODS or name in then
-    ]
-    return Rejection(now.node.name, reason, message, figures, _likely_cause(counted, reason, message, now))
+def examine(pod: CountedPod, origin: Origin, model: NodeModel, schedulers: Schedulers) -> Refusal:
+    """Sets a refused pod beside its node as that is now."""
+    failure, topology = pod.failure or Failure("", ""), model.topology
+    then = {name: max(0, int(limit) - int(used)) for name, used, limit in _OUT_OF_FIGURES.findall(failure.message)}
+    figures = {}
+    for name in sorted(pod.requests.keys() - ({PODS} - then.keys()), key=resource_order):
+        zones = topology.zones if topology and topology.pins(name) else ()
+        available = {zone.name: zone.figures(name).available for zone in zones}
+        figures[name] = Comparison(pod.requests[name], then.get(name), available, model.node.free(name))
+    diagnosis = _by_message(pod, failure, model) or _by_scheduler(pod, origin, model, schedulers)
+    return Refusal(model.name, *failure, *diagnosis, figures)
 
 
-def find_refusals(node: ClusterNode, topology: Topology | None) -> Iterator[Finding]:
-    """One finding for each cause. A Deployment can leave hundreds of such pods."""
-    alike = defaultdict(list)
-    for counted in node.pods:
-        if counted.failure and counted.failure.reason.startswith(REFUSAL_REASONS):
-            now = judge(counted, NodeModel.of(node, topology), "plugin", max_copies=1)
-            alike[counted.failure.reason, _likely_cause(counted, *counted.failure, now)].append(counted.pod)
-    for (reason, cause), pods in alike.items():
-        names = some(["/".join(pod.key) for pod in pods])
-        message = f"the kubelet refused {count(len(pods), 'pod')} with {reason} ({names}): {cause}"
-        fix = f"see `nrt explain -n {pods[0].namespace} {pods[0].name}`, then delete the Failed pods"
-        yield Finding(node.name, "refused", message, fix)
-
-
-def _likely_cause(counted: CountedPod, reason: str, message: str, now: Verdict) -> str:
-    config = now.topology and now.topology.config
-    if reason == PARTIAL_CORE:
-        return "the kubelet grants only whole cores (full-pcpus-only), which no scheduler checks but the NUMA extender"
-    if reason == NO_SHARED_POOL:
-        return "its pinned containers use up the pod-level request, and leave nothing for the others"
+def _by_message(pod: CountedPod, failure: Failure, model: NodeModel) -> tuple[str, str] | None:
+    """The cause and the fix, unless the pod simply found no room in the zones."""
+    reason, message = failure
     if reason.startswith(OUT_OF):
         resource = reason.removeprefix(OUT_OF)
-        if counted.requests.get(resource, 0) > now.node.free(resource):
-            return "the scheduler sees no room either, so the pod came by spec.nodeName or lost a race to another pod"
-        return (
+        if pod.requests.get(resource, 0) > model.node.free(resource):
+            cause = "the scheduler sees no room either, so the pod came by spec.nodeName or lost a race to another pod"
+            return cause, "let a scheduler choose its node"
+        cause = (
             "the kubelet counted pods that the scheduler doesn't count now: ones that have ended since, "
             "had just been deleted by force, or came back with a restart of the kubelet"
         )
-    if cause := next((cause for words, cause in _OTHER_CAUSES if re.search(words, message)), None):
-        return cause
+        return cause, _AGAIN
+    for words, cause, fix in _PLAIN_CAUSES:
+        if re.search(words, f"{reason} {message}"):
+            return cause, fix
     if reason == NOT_ALLOCATED and not _SHORTAGE.search(message):
-        return "the kubelet's message names no shortage, so zones are not the cause; read its log and the plugin's"
-    if now.topology is None:
-        return "the node has no NodeResourceTopology object, so the scheduler knew nothing of its zones"
-    if now.kubelet.answer == "yes":
-        return "it would be admitted now, so the zones were fuller then than the scheduler knew"
+        return "the kubelet's message names no shortage, so zones are not the cause", "read the kubelet's log"
+    return None
+
+
+def _by_scheduler(pod: CountedPod, origin: Origin, model: NodeModel, schedulers: Schedulers) -> tuple[str, str]:
+    """Why a pod that found no room in the zones was sent there, and the fix."""
+    scheduler, advice = schedulers.of({"spec": origin.spec}, bypassed="nodeName" in origin.spec), schedulers.advice
+    if (when_empty := model.emptied().admission(pod)).answer == "no":
+        fix = "request no more than one zone has, or use nodes with larger zones or the policy restricted"
+        return f"the node couldn't hold it even if it were empty: {when_empty.message}", fix
+    if scheduler.kind == "none":
+        return "it names its node, so no scheduler checked the zones", f"take out spec.nodeName, and {advice}"
+    if scheduler.kind == "stock":
+        return f"{scheduler.name} doesn't check zones, and chose a node whose zones had no room for it", advice
+    if model.topology is None:
+        return "the node has no NodeResourceTopology object, so its zones weren't known", "run the agent on the node"
+    if scheduler.kind == "extender":
+        cause = f"a pod that {scheduler.name} didn't place took the room first, or it has `undecided: pass`"
+        return cause, f"send all pinned pods through the scheduler {scheduler.name}, with `undecided: reject`"
+    config = model.topology.config
+    if model.admission(pod).answer == "yes":
+        return "it would be admitted now, so the zones were fuller then than the topology plugin knew", advice
     if not config or config.topology_policy != SINGLE_NUMA_NODE:
-        return f"the scheduler's topology plugin filters only nodes whose policy is {SINGLE_NUMA_NODE}"
-    if not now.model.plugin_objection(counted):
-        return "the scheduler's topology plugin passes this pod, as it misses what init containers and sidecars keep"
-    return "the scheduler's topology plugin rejects this node too, so the pod was placed without it or on older figures"
+        return f"the topology plugin filters only nodes whose policy is {SINGLE_NUMA_NODE}", advice
+    if not model.plugin_objection(pod):
+        return "the topology plugin passes this pod, as it misses what init containers and sidecars keep", advice
+    return "the topology plugin rejects this node too, so the pod was placed on older figures", advice

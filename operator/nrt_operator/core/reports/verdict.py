@@ -97,12 +97,9 @@ class Verdict:
         """Why the answer isn't yes."""
         return self.never or self._joint.message
 
-    def zone_names(self, positions: Sequence[int]) -> list[str]:
-        return [self.topology.zones[position].name for position in positions] if self.topology else []
-
 
 def judge(pod: CountedPod, model: NodeModel, scheduler: SchedulerKind, max_copies: int | None = None) -> Verdict:
-    """Judges by resources alone. Unless `scheduler` is the plugin, what that would object to is only a note."""
+    """Judges one pod on one node, by resources alone."""
     books = open_books(pod, model.node, model.unclaimed)
     copies = max(1, books.copies if max_copies is None else min(books.copies, max_copies))
     admission = kubelet = model.admission(pod, copies)
@@ -112,8 +109,6 @@ def judge(pod: CountedPod, model: NodeModel, scheduler: SchedulerKind, max_copie
     if scheduler == "none" and scheduling.shortages and kubelet.answer == "no":
         scheduling = Fit("yes")  # No scheduler sees the pod.
     notes = list(_node_notes(pod.pod, model.node, model.topology, books))
-    if kubelet.answer == "yes" and scheduling.answer != "no" and (objection := model.plugin_objection(pod)):
-        notes.append(f"a scheduler with the topology plugin would reject the node: {objection}")
     short = books.shortages
     lacks = [*_zone_lacks(admission.shortages, short, model), *(_node_lack(shortage, model.node) for shortage in short)]
     return Verdict(model, kubelet, scheduling, lacks, notes, books.copies)

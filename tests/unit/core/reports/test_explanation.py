@@ -1,34 +1,21 @@
-"""One answer for many nodes: groups, replicas, and what the pod's scheduler adds."""
-
-from dataclasses import replace
+"""One pod on many nodes: their order, what the pod's scheduler adds, and how many more fit."""
 
 import pytest
 
+from nrt_operator.api.capacity import measure
 from nrt_operator.core.cluster.agents import AgentPod
-from nrt_operator.core.cluster.manifests import find_templates
-from nrt_operator.core.cluster.nodes import parse_node
+from nrt_operator.core.cluster.manifests import find_templates, template_of_limits
+from nrt_operator.core.cluster.nodes import Taint
 from nrt_operator.core.cluster.requests import count_pod
-from nrt_operator.core.cluster.schedulers import OurScheduler
-from nrt_operator.core.planning.survey import Survey
-from nrt_operator.core.reports.capacity import measure, shape_of
-from nrt_operator.core.reports.explanation import explain_in
-from nrt_operator.core.reports.pending import explain_waiting, sort_alike
-from nrt_operator.core.topology.reading import parse_topology
+from nrt_operator.core.cluster.schedulers import OurScheduler, Schedulers
+from nrt_operator.core.reports.explanation import Explanation
 from nrt_operator.core.values.errors import ParseError
-from unit.bodies import GPU, node, pod, topology
+from unit.bodies import GPU, pod, topology
+from unit.surveys import survey, template
 
 
-def survey(*objects, version=(1, 34), agents=None, **changes):
-    """A node for each object. `changes` has further fields of some, by name."""
-    topologies = {found.node: replace(found, ours=True) for found in map(parse_topology, objects)}
-    nodes = [replace(parse_node(node(name)), kubelet_version=version, **changes.get(name, {})) for name in topologies]
-    return Survey(nodes, topologies, agents)
-
-
-def template(*cpus, kind="Pod", gpus=0, **fields):
-    spec = pod("new", *cpus, gpus=gpus)["spec"]
-    spec = spec | fields if kind == "Pod" else {"template": {"spec": spec}} | fields
-    return find_templates([{"kind": kind, "metadata": {"name": "new"}, "spec": spec}], "manifest")[0]
+def explain_in(cluster, asked, ours):
+    return Explanation(asked, cluster, Schedulers(ours))
 
 
 MIXED = survey(
@@ -41,14 +28,13 @@ MIXED = survey(
 )
 
 
-def test_nodes_with_the_same_reason_form_one_group_and_the_best_comes_first():
-    groups = explain_in(MIXED, template(10), {}).groups
-
-    assert [(group.standing, [verdict.node.name for verdict in group.verdicts]) for group in groups] == [
-        ("fits", ["roomy"]),
-        ("unknown", ["silent"]),
-        ("not now", ["torn-1", "torn-2"]),
-        ("excluded", ["cordoned"]),
+def test_the_best_nodes_come_first():
+    assert [(verdict.standing, verdict.node.name) for verdict in explain_in(MIXED, template(10), {}).verdicts] == [
+        ("fits", "roomy"),
+        ("unknown", "silent"),
+        ("not now", "torn-1"),
+        ("not now", "torn-2"),
+        ("excluded", "cordoned"),
     ]
 
 
@@ -61,31 +47,6 @@ def test_never_means_not_even_on_the_empty_node(cpus, policy, standing):
     assert verdict.standing == standing
 
 
-@pytest.mark.parametrize(
-    ("kind", "fields", "wanted_and_fit"),
-    [
-        ("Deployment", {"replicas": 8}, (8, 5)),
-        ("Deployment", {}, (1, 1)),
-        ("Job", {"parallelism": 8, "completions": 3}, (3, 3)),
-        ("DaemonSet", {}, (3, 2)),
-    ],
-)
-def test_replicas_are_counted(kind, fields, wanted_and_fit):
-    nodes = survey(topology("a", [16, 16]), topology("b", [8, 7]), topology("c", [7, 7]))
-    replicas = explain_in(nodes, template(8, kind=kind, **fields), {}).replicas
-    assert (replicas.wanted, replicas.fit, replicas.exact) == (*wanted_and_fit, True)
-
-
-def test_only_pods_of_the_same_shape_count_as_placed():
-    running = [count_pod(pod(name, cpus, node="n")) for name, cpus in (("current", 8), ("older", 4))]
-    workload = template(8, kind="Deployment", replicas=4)._replace(running=running)
-
-    explanation = explain_in(survey(topology("n", [8, 12])), workload, {})
-
-    assert explanation.replicas == (4, 1, 3, True)
-    assert "it also has 1 pod with other requests, counted as staying" in explanation.notes
-
-
 @pytest.mark.parametrize(("kind", "fits"), [("plugin", "no"), ("extender", "yes")])
 def test_the_plugins_opinion_decides_only_for_a_pod_that_it_schedules(kind, fits):
     """The plugin wants memory in a zone, though this kubelet's memory manager is off."""
@@ -94,7 +55,8 @@ def test_the_plugins_opinion_decides_only_for_a_pod_that_it_schedules(kind, fits
     (verdict,) = explain_in(survey(topology("n", [16, 16])), template(2, schedulerName="numa"), ours).verdicts
 
     assert (verdict.kubelet.answer, verdict.fits) == ("yes", fits)
-    assert "no zone lists memory" in (verdict.cause or verdict.notes[-1])
+    assert ("no zone lists memory" in (verdict.cause or "")) == (kind == "plugin")
+    assert not any("plugin" in note for note in verdict.notes)
 
 
 @pytest.mark.parametrize(("ready", "stale"), [(None, True), (False, True), (True, False)])
@@ -136,32 +98,6 @@ def test_an_admission_that_never_ends_is_no_yes(version, admits):
     assert "never finish" in verdict.kubelet.message
 
 
-def test_waiting_pods_are_grouped_by_cause():
-    def waiting(name, cpus, **spec):
-        body = pod(name, cpus)
-        return body | {"spec": body["spec"] | spec}
-
-    queue = sort_alike(
-        [
-            *(waiting(name, 10) for name in ("a", "b")),
-            waiting("huge", 20),
-            waiting("gated", 2, schedulingGates=[{"name": "quota"}]),
-            waiting("orphan", 2, schedulerName="nrt-scheduler"),
-            waiting("picky", 2, nodeSelector={"pool": "gpu"}),
-        ]
-    )
-
-    found = explain_waiting(survey(topology("n", [8, 8])), queue, {})
-
-    assert [(names, cause.partition(":")[0]) for names, cause, _ in found] == [
-        (["ns/a", "ns/b"], "doesn't fit now"),
-        (["ns/huge"], "would never fit, even on an empty node"),
-        (["ns/gated"], "held back by a scheduling gate"),
-        (["ns/orphan"], "the scheduler nrt-scheduler isn't running"),
-        (["ns/picky"], "may go to no node"),
-    ]
-
-
 def test_capacity_stands_beside_node_wide_arithmetic_and_adds_up_by_label():
     half_used = {"pods": [count_pod(pod("old", 1, gpus=2, node="torn"))], "labels": {"pool": "a"}}
     nodes = survey(
@@ -174,18 +110,46 @@ def test_capacity_stands_beside_node_wide_arithmetic_and_adds_up_by_label():
         cordoned={"cordoned": True},
     )
 
-    capacity = measure(explain_in(nodes, shape_of({GPU: 2}), {}))
+    capacity = measure(explain_in(nodes, template_of_limits({GPU: 2}), {}), ())
 
-    assert capacity.total == (None, 3, 4, True, 5, {GPU: (10, 2)})
+    assert capacity.total == (None, 3, 4, True, 5, {GPU: (10, 2)}, None)
     assert [(pool.name, pool.copies, pool.node_wide_copies) for pool in capacity.by_label("pool")] == [
         ("a", 2, 3),
         (None, 2, 2),
     ]
-    assert capacity.excluded == 1
+    assert capacity.excluded == {"the node is cordoned": 1}
+
+
+def test_capacity_marks_a_node_whose_object_lags_and_counts_a_tainted_one_only_with_a_toleration():
+    nodes = survey(
+        topology("behind", [16, 16]),
+        topology("tainted", [16, 16]),
+        pods=[pod("unseen", 2, node="behind", phase="Running")],
+        tainted={"taints": [Taint("gpu", "", "NoSchedule")]},
+    )
+    shape = template_of_limits({"cpu": 16})
+
+    plain, tolerant = (measure(explain_in(nodes, each, {}), ()) for each in (shape, shape.tolerating([{"key": "gpu"}])))
+
+    assert [(node.copies, node.untrusted) for node in plain.nodes] == [(0, "the node's figures are not current")]
+    assert (tolerant.total.copies, tolerant.excluded) == (2, {})
+
+
+@pytest.mark.parametrize(
+    ("asked", "name"),
+    [
+        (template(2), "numa"),
+        (template(2, kind="DaemonSet"), "default-scheduler"),
+        (template(2, schedulerName="own"), "own"),
+    ],
+)
+def test_a_new_pod_is_judged_for_the_scheduler_that_would_adopt_it(asked, name):
+    schedulers = Schedulers({"numa": OurScheduler("numa", "extender", ready=True, adopts_all=True)})
+    assert schedulers.of(asked.adopted(schedulers).body).name == name
 
 
 def test_capacity_is_a_lower_bound_where_a_node_cannot_be_decided():
-    total = measure(explain_in(MIXED, shape_of({"cpu": 10}), {})).total
+    total = measure(explain_in(MIXED, template_of_limits({"cpu": 10}), {}), ()).total
     assert (total.copies, total.exact) == (2, False)
 
 
@@ -194,4 +158,4 @@ def test_capacity_is_a_lower_bound_where_a_node_cannot_be_decided():
 )
 def test_a_wrong_shape_is_named(resources, complaint):
     with pytest.raises(ParseError, match=complaint):
-        shape_of(resources)
+        template_of_limits(resources)

@@ -7,9 +7,12 @@ import pytest
 from nrt_operator.core.cluster.dra import devices_by_node, parse_slice
 from nrt_operator.core.cluster.nodes import parse_node
 from nrt_operator.core.cluster.requests import count_pod
-from nrt_operator.core.reports.findings import Scheduler, examine_node
+from nrt_operator.core.cluster.schedulers import Schedulers
+from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.reports.findings import CacheSettings, examine_node
 from nrt_operator.core.topology.reading import parse_topology
 from unit.bodies import node, pod, topology
+from unit.core.planning.test_restarts import counted, node_with
 
 PINS_BOTH = {"memoryManagerPolicy": "Static"}
 PINS_NOTHING = {"cpuManagerPolicy": "none"}
@@ -18,7 +21,11 @@ PINS_NOTHING = {"cpuManagerPolicy": "none"}
 def findings(body, *pods, dra=None, has_extender=False):
     """Each message by its check. These objects have no fingerprint."""
     cluster_node = replace(parse_node(node("n")), pods=[count_pod(each) for each in pods], dra=dra)
-    found = examine_node(cluster_node, parse_topology(body), None, Scheduler("Dedicated", "released"), has_extender)
+    model, schedulers = (
+        NodeModel.of(cluster_node, parse_topology(body)),
+        Schedulers({}, "extender" if has_extender else None),
+    )
+    found = examine_node(model, None, schedulers, CacheSettings("Dedicated", "released"))
     return [(finding.check, finding.message) for finding in found if finding.check != "fingerprint"]
 
 
@@ -36,7 +43,7 @@ def test_a_pool_that_was_never_meant_to_align_is_left_alone():
 @pytest.mark.parametrize(("has_extender", "warned"), [(False, True), (True, False)])
 def test_only_the_extender_protects_a_restricted_node(has_extender, warned):
     found = findings(with_memory(topology("n", [16, 16], policy="restricted", **PINS_BOTH)), has_extender=has_extender)
-    assert ["doesn't protect restricted nodes" in message for _, message in found] == [True] * warned
+    assert ["only the NUMA extender protects restricted nodes" in message for _, message in found] == [True] * warned
 
 
 def test_a_node_with_the_dra_driver_for_cpus_is_not_told_to_turn_on_the_cpu_manager():
@@ -62,3 +69,10 @@ def test_a_resize_counts_once_the_kubelet_has_granted_it():
 def test_a_marked_object_gets_one_finding_and_none_from_its_figures():
     ((check, message),) = findings(topology("n", [0, 0], untrusted="kubeletDown"))
     assert (check, "the kubelet is down" in message) == ("untrusted", True)
+
+
+@pytest.mark.parametrize(("others", "named"), [(30, False), (31, True)])
+def test_a_pod_that_a_restart_of_the_kubelet_would_kill_is_named(others, named):
+    model = node_with(counted("loader", 10, init=60), others)
+    found = examine_node(model, None, Schedulers({}), CacheSettings("Dedicated", "released"))
+    assert ["ns/loader" in finding.message for finding in found if finding.check == "restart"] == [True] * named

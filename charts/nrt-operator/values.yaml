@@ -63,7 +63,8 @@ agent:
     capabilities: {drop: [ALL]}
   startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
   livenessProbe: {periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 3}
-  readinessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+  # Often, because a kubelet that restarts holds the pod unready until its next probe, and the extender waits for that.
+  readinessProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 15}
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 10%}

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from random import Random
 
 from .cluster import Cluster
@@ -34,12 +34,9 @@ class PlacementWalk:
         self._weights = {self._change_pods: 94, self._restart_plugin: 4, self._restart_kubelet: 2}
 
     def run(self, steps: int) -> None:
-        self._take(self._random.choices(list(self._weights), list(self._weights.values()), k=steps))
-
-    def run_each_move(self) -> None:
-        self._take([*[self._change_pods] * 6, self._restart_kubelet, self._restart_plugin])
-
-    def _take(self, moves: Sequence[Callable[[], None]]) -> None:
+        """Ends with each kind of restart, so that even a short walk has them."""
+        moves = self._random.choices(list(self._weights), list(self._weights.values()), k=steps)
+        moves += [self._restart_kubelet, self._restart_plugin]
         self._agent.start()
         self._extender.start()
         self._scheduler.start(extender=True)
@@ -94,8 +91,14 @@ class PlacementWalk:
 
     def _restart_plugin(self) -> None:
         plugin = self._random.choice(self._plugins)
-        resource = plugin.resource
-        self._fail(plugin.stop, lambda now: resource in now.resources() and not any(now.per_zone(resource)))
+
+        def is_gone(version: Version) -> bool:
+            if plugin.resource in version.resources():
+                return not any(version.per_zone(plugin.resource))
+            # A resource in no zone is listed only while the Node is behind.
+            return self._cluster.api.get(NODE_PATH)["status"]["allocatable"][plugin.resource] == "0"
+
+        self._fail(plugin.stop, is_gone)
         plugin.register()
         self._wait_for_plugins()
 

@@ -10,9 +10,11 @@ import grpc
 import pytest
 
 from lab.busy_node import waiting_pod
+from lab.fleet import complaint
 from lab.kubelet import POD_RESOURCES
-from lab.pods import create, delete, settle
-from lab.services import SOCKET_ONLY
+from lab.pods import PODS, container, create, delete, manifest, run, settle
+from lab.services import SOCKET_ONLY, Extender, Scheduler
+from lab.waiting import wait
 
 BOUND = 5
 both_modes = pytest.mark.parametrize("flags", [(), SOCKET_ONLY], ids=["state-files", "socket-only"])
@@ -31,6 +33,24 @@ def test_a_killed_kubelet_is_marked_at_once_and_caught_up_with(cluster, agent, t
     node.is_right_within(BOUND)
     marks = [mark for mark, _ in groupby(version.attribute("untrusted") for version in topology.versions[since:])]
     assert marks == ["kubeletDown", "kubeletStarting", None]
+
+
+def test_a_pod_that_comes_during_a_restart_runs_a_few_seconds_after_it(cluster, agent, topology):
+    """It needs the memory of an ended pod, which the new kubelet counts as held until its pod sources are ready."""
+    agent.start()
+    Extender(cluster).start()
+    Scheduler(cluster).start(extender=True)
+    for name in ("stays", "ended"):
+        run(cluster, manifest(name, container("app", "100m", "20Gi"), nodeName=None))
+    delete(cluster, "ended")
+    cluster.kubelet.kill()
+    topology.expect_attribute("untrusted", "kubeletDown")
+    create(cluster, manifest("during", container("app", "100m", "20Gi"), nodeName=None))
+    wait("a rejection", lambda: "kubelet is down" in complaint(cluster.api.get(f"{PODS}/during")))
+    cluster.kubelet.start()
+    started = time.monotonic()
+    settle(cluster, "during", "Pending", "Running")
+    assert time.monotonic() - started < 8
 
 
 def test_a_new_agent_marks_the_object_that_it_finds(cluster, agent, topology, node):

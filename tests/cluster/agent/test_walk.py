@@ -25,6 +25,10 @@ SETUPS = [
     ("best-effort", "pod", "estimated"),
     ("restricted", "container", "estimated"),
 ]
+# The walk with the extender always has the state files, and takes only one seed unless more are asked for.
+PLACEMENT_SEEDS = (
+    [seed for seed in SEEDS if "exact" in SETUPS[seed % len(SETUPS)]] if "WALK_SEEDS" in os.environ else [0]
+)
 
 
 def _case(seed):
@@ -46,8 +50,6 @@ def test_it_does_so_through_each_of_the_rare_moves(cluster, agent, topology):
 
 
 @pytest.mark.accounting
-@pytest.mark.parametrize(
-    ("seed", "accounting"), [_case(seed) for seed in SEEDS if SETUPS[seed % len(SETUPS)][2] == "exact"]
-)
+@pytest.mark.parametrize(("seed", "accounting"), [_case(seed) for seed in PLACEMENT_SEEDS])
 def test_no_pod_is_refused_while_the_kubelet_and_its_plugins_restart(cluster, agent, topology, seed, accounting):
     PlacementWalk(cluster, agent, topology, seed).run(STEPS)

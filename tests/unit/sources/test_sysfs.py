@@ -87,6 +87,12 @@ def test_threads_per_core_come_from_the_siblings(read):
     assert read({"cpu/online": "0-3"}, siblings, node(0, cpulist="0-3")).threads_per_core == 2
 
 
+def test_cores_of_unequal_threads_give_the_kubelets_average_and_keep_their_siblings(read):
+    lists = {f"cpu/cpu{cpu}/topology/thread_siblings_list": text for cpu, text in enumerate(["0-1", "0-1", "2", "3"])}
+    machine = read({"cpu/online": "0-3"}, lists, node(0, cpulist="0-3"))
+    assert (machine.threads_per_core, machine.siblings) == (1, {frozenset({0, 1})})
+
+
 def test_a_zone_has_a_socket_only_if_all_its_cpus_are_known_to_be_in_one(read):
     sockets = {f"cpu/cpu{cpu}/topology/physical_package_id": id_ for cpu, id_ in enumerate([3, 3, 0, 1, -1])}
     zones = node(0, cpulist="0-1"), node(1, cpulist="2-3"), node(2, cpulist="4"), node(3, cpulist="5"), node(4)

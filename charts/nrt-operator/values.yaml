@@ -139,7 +139,7 @@ scheduler:
   config: {}
   extraRules: []
   extender:
-    weight: 1
+    weight: 5
     # The extender's config file.
     config:
       listen: 127.0.0.1:8888

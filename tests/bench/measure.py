@@ -2,17 +2,46 @@
 
 import asyncio
 import json
+import shlex
 import ssl
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 
 from lab import api
 from lab.machine import GI, Machine
 from lab.pods import PODS
+from lab.services import Extender, Scheduler
+from lab.tools import NRT
 
 SERVER = Machine(cores_per_node=64, memory_per_node=512 * GI)
+
+
+class Contender(NamedTuple):
+    """A release of the extender, with the weight that its chart gives it."""
+
+    nrt: str = NRT
+    weight: int = Scheduler.weight
+
+    def start_extender(self, cluster):
+        extender = Extender(cluster)
+        extender.nrt = self.nrt
+        extender.start()
+        return extender
+
+    def start_scheduler(self, cluster):
+        scheduler = Scheduler(cluster)
+        scheduler.weight = self.weight
+        scheduler.start(extender=True)
+        return scheduler
+
+
+def contenders(peer=None):
+    """This release, and the peer if its command is an `nrt`, as 0.2.0's chart sets that up."""
+    program = shlex.split(peer)[0] if peer else ""
+    return ({"Peer": Contender(program, weight=1)} if Path(program).name == "nrt" else {}) | {"Ours": Contender()}
 
 
 def session_of(client):

@@ -18,11 +18,11 @@ from lab.api import TOPOLOGIES
 from lab.cluster import Cluster
 from lab.kubelet import NODE_PATH
 from lab.pods import PODS, container, manifest, run
-from lab.services import Controller, Extender, Scheduler
+from lab.services import Controller
 from lab.waiting import wait
 from nrt_operator.core.topology.coverage import encode_coverage
 
-from .measure import SERVER, binding_rate, cpu_seconds, in_parallel, print_table, rss_mib
+from .measure import SERVER, binding_rate, contenders, cpu_seconds, in_parallel, print_table, rss_mib
 
 GPU = "example.com/gpu"
 PINNED_PODS, PENDING_PODS, PODS_PER_NODE = 1000, 15_000, 3
@@ -56,6 +56,12 @@ class Copies:
             body = {"metadata": {"name": f"{name}-{pod['metadata']['name']}"}, "spec": pod["spec"] | {"nodeName": name}}
             reply = await session.post(PODS, json=body)
             self._covered[name].append((await reply.json())["metadata"]["uid"])
+        await self.reset(session, number)
+
+    async def reset(self, session, number):
+        """Writes the node's first figures."""
+        name = f"node-{number}"
+        del self._covered[name][PODS_PER_NODE:]
         self._free[name] = [random.Random(number + zone).randrange(100) for zone in range(2)]
         await self._write(session, name)
 
@@ -82,12 +88,16 @@ class Copies:
         return body
 
 
-def throughput(cluster, copies):
-    extender, scheduler = Extender(cluster), Scheduler(cluster)
-    extender.start()
+def throughput(cluster, copies, contender):
+    extender, started = contender.start_extender(cluster), []
     pods = [manifest(f"new-{number}", SHAPES[number % len(SHAPES)], nodeName=None) for number in range(PINNED_PODS)]
+    for pod in pods:
+        pod["metadata"]["labels"] = {"new": "true"}
     spent = cpu_seconds(extender)
-    rate = asyncio.run(binding_rate(cluster.api, pods, lambda: scheduler.start(extender=True), copies.cover))
+    rate = asyncio.run(
+        binding_rate(cluster.api, pods, lambda: started.append(contender.start_scheduler(cluster)), copies.cover)
+    )
+    (scheduler,) = started
     figures = {
         "1,000 nodes: pinned pods a second": rate,
         "1,000 nodes: the extender's CPU ms a pod": 1000 * (cpu_seconds(extender) - spent) / PINNED_PODS,
@@ -95,16 +105,19 @@ def throughput(cluster, copies):
     }
     scheduler.kill()
     extender.kill()
+    cluster.api.delete(f"{PODS}?labelSelector=new&gracePeriodSeconds=0")
+    asyncio.run(in_parallel(cluster.api, copies.reset, range(1000)))
     return figures
 
 
-def latency(cluster, nodes):
-    extender, began = Extender(cluster), time.monotonic()
-    extender.start()
+def latency(cluster, nodes, contender):
+    began = time.monotonic()
+    extender = contender.start_extender(cluster)
     figures, times = {"5,000 nodes: seconds to ready": time.monotonic() - began}, {"filter": [], "prioritize": []}
     connection, names = http.client.HTTPConnection("127.0.0.1", 8888), [f"node-{number}" for number in range(nodes)]
     for number in range(200):
-        pod = cluster.api.get(f"{PODS}/new-{number % len(SHAPES)}")
+        pod = cluster.api.create(f"{PODS}?dryRun=All", manifest("new", SHAPES[number % len(SHAPES)], nodeName=None))
+        pod["metadata"]["uid"] = f"new-{number}"
         request = json.dumps({"Pod": pod, "NodeNames": names})
         time.sleep(0.06)  # No bind follows, which the next filter would wait for.
         for verb, samples in times.items():
@@ -112,8 +125,10 @@ def latency(cluster, nodes):
             connection.request("POST", f"/{verb}", request)
             reply = connection.getresponse().read()
             samples.append(1000 * (time.monotonic() - began))
-            assert len(reply) > nodes, reply
-    figures["5,000 nodes: the first filter for a shape, ms"] = statistics.median(times["filter"][: len(SHAPES)])
+            assert b"node-" in reply, reply
+    figures["5,000 nodes: the very first filter, ms"] = times["filter"][0]
+    for verb, ms in times.items():
+        figures[f"5,000 nodes: the first {verb} for a shape, ms"] = statistics.median(ms[: len(SHAPES)])
     figures |= {f"5,000 nodes: {verb}, median ms": statistics.median(ms[len(SHAPES) :]) for verb, ms in times.items()}
     figures["5,000 nodes: the extender's peak RSS, MiB"] = rss_mib(extender, peak=True)
     extender.kill()
@@ -139,18 +154,18 @@ def controller_memory(cluster):
     }
 
 
-def main():
+def main(peer=None):
     os.environ.setdefault("GOGC", "400")  # At Go's 100, the API server and the scheduler set the rate on two cores.
     cluster = Cluster()
     cluster.reset(machine=SERVER)
-    copies = Copies(cluster)
+    copies, releases = Copies(cluster), contenders(peer)
     asyncio.run(in_parallel(cluster.api, copies.add, range(1000)))
-    print_table({"": throughput(cluster, copies)})
+    print_table({title: throughput(cluster, copies, each) for title, each in releases.items()})
     asyncio.run(in_parallel(cluster.api, copies.add, range(1000, 5000)))
-    print_table({"": latency(cluster, 5000)})
+    print_table({title: latency(cluster, 5000, each) for title, each in releases.items()})
     print_table({"": controller_memory(cluster)})
 
 
 if __name__ == "__main__":
     tools.install()
-    sys.exit(sandbox.run(main))
+    sys.exit(sandbox.run(lambda: main(*sys.argv[1:])))

@@ -12,7 +12,7 @@ from lab.fleet_workloads import run_jobs, submit_burst
 from lab.pods import PODS, delete, manifest
 from lab.waiting import wait
 
-from .measure import binding_rate, cpu_seconds, print_table
+from .measure import Contender, binding_rate, contenders, cpu_seconds, print_table
 
 RUNS, UNPINNED_PODS = 3, 600
 
@@ -66,9 +66,11 @@ def unpinned(fleet, extender, qps):
     }
 
 
-def measure(cluster, extender):
+def measure(cluster, contender: Contender | None):
     cluster.reset()
-    fleet = Fleet(cluster)
+    fleet, extender = Fleet(cluster), contender is not None
+    if contender:
+        fleet.extender.nrt, fleet.scheduler.weight = contender
     fleet.start({}, {}, {}, extender=extender)
     figures = burst(fleet) | queue(fleet)
     for program in (*fleet.nodes.values(), *fleet.agents.values()):
@@ -76,11 +78,12 @@ def measure(cluster, extender):
     return figures | unpinned(fleet, extender, 50) | unpinned(fleet, extender, 5000)
 
 
-def main():
-    cluster, runs = Cluster(), {"Plain scheduler": [], "With the extender": []}
+def main(peer=None):
+    cluster, columns = Cluster(), {"Plain scheduler": None, **contenders(peer)}
+    runs = {title: [] for title in columns}
     for _ in range(RUNS):
-        for extender, figures in enumerate(runs.values()):
-            figures.append(measure(cluster, bool(extender)))
+        for title, contender in columns.items():
+            runs[title].append(measure(cluster, contender))
     print_table(
         {name: {key: statistics.median(run[key] for run in found) for key in found[0]} for name, found in runs.items()}
     )
@@ -88,4 +91,4 @@ def main():
 
 if __name__ == "__main__":
     tools.install()
-    sys.exit(sandbox.run(main))
+    sys.exit(sandbox.run(lambda: main(*sys.argv[1:])))

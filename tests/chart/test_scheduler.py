@@ -3,6 +3,7 @@
 import pytest
 
 from chart.rendering import LINUX_ONLY, file_in, refusal, render
+from lab.services import Scheduler
 
 pytestmark = LINUX_ONLY
 
@@ -42,6 +43,12 @@ def test_gangs_get_their_rights_from_1_37():
         return {resource for rule in rules for resource in rule["resources"]}
 
     assert {"podgroups", "podgroups/status"} <= resources("1.37.0") - resources("1.36.0")
+
+
+def test_the_test_beds_scheduler_weighs_scores_as_the_charts_does():
+    config = file_in(render(scheduler()), NAME, "scheduler.yaml")
+    assert config["extenders"][0]["weight"] == Scheduler.weight
+    assert "plugins" not in config["profiles"][0]
 
 
 def test_no_release_is_guessed():

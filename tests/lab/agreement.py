@@ -17,6 +17,7 @@ from nrt_operator.core.cluster.requests import CountedPod, count_pod
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.reports.verdict import Verdict, judge
 from nrt_operator.core.topology.coverage import decode_coverage, pod_token
+from nrt_operator.core.topology.portions import decode_portions
 from nrt_operator.core.topology.reading import parse_topology
 from nrt_operator.core.values.cpuset import parse_cpu_list
 
@@ -189,10 +190,12 @@ class DeviceNode:
                 self.cluster, [self.gpus]
             )
             free, live = ledger.available(), {pod_token(pod["metadata"]["uid"]) for pod in ledger.live_pods}
+            names, zones = {token: token for token in live}, self.cluster.machine.nodes
             right = (
                 all(latest.per_zone(resource) == free[resource] for resource in free)
                 and latest.per_zone(GPU, "allocatable") == ledger.allocatable()[GPU]
-                and decode_coverage(latest.attribute("coveredPods")) == live
+                and decode_coverage(latest.attribute("coveredPods")) <= live
+                and all(each.pod for each in decode_portions(latest.attribute("podPortions"), names, zones))
             )
             return latest.body if right else None
 

@@ -48,7 +48,7 @@ class Agent(Service):
 class Controller(Service):
     """Logs in as the user `controller`, through a kubeconfig."""
 
-    command = "controller"
+    nrt, command = NRT, "controller"
 
     def __init__(self, cluster: Cluster, port: int = 8081) -> None:
         super().__init__(f"{self.command}-{port}", port)
@@ -58,7 +58,7 @@ class Controller(Service):
         plane = self._cluster.control_plane
         kubeconfig = self._cluster.dir / f"{self.name}.kubeconfig"
         plane.api.as_user(plane.tokens["controller"]).write_kubeconfig(kubeconfig)
-        self.spawn([NRT, self.command, f"--kubeconfig={kubeconfig}", f"--port={self.port}", *args])
+        self.spawn([self.nrt, self.command, f"--kubeconfig={kubeconfig}", f"--port={self.port}", *args])
         self.wait_ready()
 
 
@@ -75,6 +75,8 @@ class Extender(Controller):
 class Scheduler(Program):
     """The stock kube-scheduler."""
 
+    weight = 5  # Of the extender's scores, as in the chart
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__("scheduler")
         self._cluster = cluster
@@ -83,7 +85,12 @@ class Scheduler(Program):
         """`fields` are KubeSchedulerConfiguration's."""
         plane, file = self._cluster.control_plane, self._cluster.dir / "scheduler.json"
         verbs = {f"{verb}Verb": verb for verb in ("filter", "prioritize", "bind", "preempt")}
-        ours = {"urlPrefix": Extender.url, "weight": 1, "nodeCacheCapable": True, "httpTimeout": "10s"} | verbs
+        ours = {
+            "urlPrefix": Extender.url,
+            "weight": self.weight,
+            "nodeCacheCapable": True,
+            "httpTimeout": "10s",
+        } | verbs
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",

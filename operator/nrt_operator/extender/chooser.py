@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nrt_operator.extender.judge import Judge, Ruling
-from nrt_operator.extender.scores import score
+from nrt_operator.extender.scores import Scorer
 from nrt_operator.extender.volumes import VolumeWaits
 from nrt_operator.extender.waiting import WaitingPods
 from nrt_operator.extender.waker import Waker
@@ -42,7 +42,7 @@ class Chooser:
         strategy: str,
     ) -> None:
         self._cluster, self._judge, self._waiting, self._waker, self._volumes = cluster, judge, waiting, waker, volumes
-        self._packs = strategy == "pack"
+        self._scorer = Scorer(cluster, strategy)
         self._last: _Passed | None = None
         self._bind_came = asyncio.Event()
         self._busy: set[str] = set()  # Nodes with a crowd of binds, or with room about to appear
@@ -88,7 +88,7 @@ class Chooser:
         last = self._last
         just_filtered = last and last.uid == pod.uid and last.nodes == nodes and self._cluster.clock() < last.bind_due
         rulings = last.rulings if last and just_filtered else await self._judge.rulings(pod, nodes)
-        return score(pod.template, rulings, packs=self._packs)
+        return await self._scorer.score(pod, nodes, rulings)
 
     async def _wait_for_last_choice(self) -> None:
         if self._last:

@@ -33,7 +33,7 @@ class Ruling:
     fit: Fit | None = None  # Set if the kubelet is known to admit the pod.
     model: NodeModel | None = None  # The node that `fit` is about, with the pods that are on their way
     until: float = math.inf  # When time alone changes the ruling
-    merit: tuple[int, float] | None = None  # Kept here by `scores.py`
+    merit: tuple[object, tuple[int, float]] | None = None  # Kept here by `scores.py`, with the mix that it is for
 
     @property
     def ignores_zones(self) -> bool:

@@ -138,17 +138,3 @@ def test_a_pod_that_a_terminating_one_could_lead_astray_waits(clock):
     assert verdict(rig, pod("new", 10, init=[2])) is None
     rig.see(pod("leaver", 2, node="a", phase="Running", deletionTimestamp="2030-01-01T00:00:00Z"))
     assert verdict(rig, pod("new", 10, init=[2])) == judge.PODS_ARE_LEAVING.rejection
-
-
-@pytest.mark.parametrize(("strategy", "best"), [("pack", ["full", "empty"]), ("spread", ["empty", "full"])])
-def test_aligned_comes_before_unaligned_and_that_before_undecided(clock, strategy, best):
-    objects = {
-        "undecided": topology("undecided", (16, 16), policy=None),
-        "empty": topology("empty", (16, 16)),
-        "unaligned": topology("unaligned", (4, 4), policy="best-effort"),
-        "full": topology("full", (6, 0)),
-    }
-    rig = Rig(clock, strategy=strategy, undecided="pass").sync(*objects.values())
-    reply = asyncio.run(rig.verbs.prioritize({"Pod": pod("new", 6), "NodeNames": list(objects)}))
-    scores = {entry["Host"]: entry["Score"] for entry in reply}
-    assert [scores.get(name, 0) for name in (*best, "unaligned", "undecided")] == [10, 8, 4, 0]

@@ -14,6 +14,7 @@ from nrt_operator.core.values import shape
 from nrt_operator.core.values.errors import ParseError, quote
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+SOFT_TAINT = "PreferNoSchedule"
 
 _READINESS = {
     "False": Taint("node.kubernetes.io/not-ready", "", "NoSchedule"),
@@ -21,6 +22,7 @@ _READINESS = {
 }
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _NODE_NAME_FIELD = "metadata.name"
 _INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
@@ -48,7 +50,7 @@ class Requirement(NamedTuple):
 
 
 class Term(NamedTuple):
-    """One alternative of a required node affinity. An empty one matches no node."""
+    """One term of a node affinity. An empty one matches no node."""
 
     labels: Sequence[Requirement]
     fields: Sequence[Requirement]
@@ -86,6 +88,8 @@ class Selection:
     labels: Mapping[str, str] = field(default_factory=dict)
     terms: Sequence[Term] | None = None
     tolerations: Sequence[Toleration] = ()
+    preferred: Sequence[tuple[int, Term]] = ()  # Each with its weight
+    minds_neighbours: bool = False  # It would rather be beside certain pods, or apart from them.
 
     def obstacle(self, node: ClusterNode) -> str | None:
         """Why the pod can't go to the node, in words that hold for every node with the same cause."""
@@ -110,22 +114,26 @@ class Selection:
             return "its required node affinity doesn't match"
         return None
 
+    def favour(self, node: ClusterNode) -> tuple[int, int]:
+        """Ranks a node as the scheduler's scores do: by its soft taints, then by affinity. Higher is better."""
+        taints = sum(taint.effect == SOFT_TAINT and not self._tolerates(taint) for taint in node.taints)
+        return -taints, sum(weight for weight, term in self.preferred if term.matches(node))
+
     def _tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
 
 def parse_selection(spec: Mapping[str, object]) -> Selection:
     """Raises ParseError for what the API server would refuse."""
-    required = shape.mapping(shape.mapping(spec.get("affinity")).get("nodeAffinity")).get(_REQUIRED)
-    terms = map(shape.mapping, shape.sequence(shape.mapping(required).get("nodeSelectorTerms")))
+    affinity = shape.mapping(shape.mapping(spec.get("affinity")).get("nodeAffinity"))
+    required, preferred = affinity.get(_REQUIRED), map(shape.mapping, shape.sequence(affinity.get(_PREFERRED)))
+    terms = shape.sequence(shape.mapping(required).get("nodeSelectorTerms"))
     return Selection(
         node_name=_text(spec.get("nodeName"), "nodeName") or None,
         labels=_labels(spec.get("nodeSelector"), "nodeSelector"),
-        terms=None
-        if required is None
-        else [
-            Term(_requirements(term.get("matchExpressions")), _requirements(term.get("matchFields"))) for term in terms
-        ],
+        terms=None if required is None else list(map(_term, terms)),
+        preferred=[(shape.integer(each.get("weight")), _term(each.get("preference"))) for each in preferred],
+        minds_neighbours=_minds_neighbours(spec),
         tolerations=[_toleration(shape.mapping(given)) for given in shape.sequence(spec.get("tolerations"))],
     )
 
@@ -143,6 +151,17 @@ def parse_label_selector(body: Mapping[str, object]) -> list[Requirement]:
         *(Requirement(key, "In", [value]) for key, value in labels.items()),
         *_requirements(body.get("matchExpressions")),
     ]
+
+
+def _minds_neighbours(spec: Mapping[str, object]) -> bool:
+    affinity, spread = shape.mapping(spec.get("affinity")), shape.sequence(spec.get("topologySpreadConstraints"))
+    by_affinity = any(shape.mapping(affinity.get(kind)).get(_PREFERRED) for kind in ("podAffinity", "podAntiAffinity"))
+    return by_affinity or any(shape.mapping(rule).get("whenUnsatisfiable") == "ScheduleAnyway" for rule in spread)
+
+
+def _term(given: object) -> Term:
+    body = shape.mapping(given)
+    return Term(_requirements(body.get("matchExpressions")), _requirements(body.get("matchFields")))
 
 
 def _requirements(given: object) -> list[Requirement]:

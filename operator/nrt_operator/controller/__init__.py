@@ -1,1 +1,1 @@
-"""The cluster-wide operator that wakes the scheduler when pods wait on stale figures."""
+"""The cluster-wide operator. It looks after waiting pods: it counts them, wakes the plugin, and can ask for a node."""

@@ -1,4 +1,4 @@
-"""The controller's kopf handler. `Waker` owns the cache in `memo`, which has the pods that no node has yet."""
+"""The controller's kopf handler, unless it watches the whole cluster. Its cache has the pods with no node yet."""
 
 from typing import Any
 

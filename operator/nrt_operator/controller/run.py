@@ -6,6 +6,7 @@ from contextlib import aclosing
 from nrt_operator import __version__
 from nrt_operator.controller import handlers
 from nrt_operator.controller.settings import ControllerSettings
+from nrt_operator.controller.waiting import Queue, watch_unbound_pods
 from nrt_operator.controller.waker import Waker
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
@@ -22,8 +23,13 @@ async def run_controller(settings: ControllerSettings) -> None:
     async with aclosing(ApiServer(login)) as api:
         waker = Waker(api, health, settings.wake_period)
         health.liveness_checks.append(waker.why_stuck)
-        watches = Watches(
-            login, handlers.registry, [waker.pods], lambda error: health.report("watch", error), page_size=PAGE_SIZE
-        )
-        await run_service(health, settings.port, watches, [waker.run()])
+        queue = Queue(health, waker.set_waiting)
+        if settings.scale_up != "none" or settings.shapes:
+            from nrt_operator.controller.whole_cluster import watch_cluster  # Only these settings need the node model.
+
+            registry, caches, loops = watch_cluster(api, settings, queue, health)
+        else:
+            registry, caches, loops = handlers.registry, [watch_unbound_pods(queue, health)], []
+        watches = Watches(login, registry, caches, lambda error: health.report("watch", error), page_size=PAGE_SIZE)
+        await run_service(health, settings.port, watches, [waker.run(), *loops])
     logger.info("stopped")

@@ -11,14 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
-from prometheus_client import Counter, Gauge
+from prometheus_client import Counter
 
 from nrt_operator.controller.schedule import Schedule
-from nrt_operator.controller.waiting import waits_on_topology
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body, format_timestamp
-from nrt_operator.kube.watch_cache import WatchCache
 from nrt_operator.service.health import Health
 
 STUCK_SECONDS = 120.0
@@ -37,15 +35,12 @@ class Waker:
         clock: Callable[[], float] = time.monotonic,
         wall_clock: Callable[[], float] = time.time,
     ) -> None:
-        self.pods = WatchCache("v1", "pods", "spec.nodeName=,status.phase=Pending", waits_on_topology, self._on_pod)
         self._api, self._health, self._clock, self._wall_clock = api, health, clock, wall_clock
         self._schedule = Schedule(period)
         self._waiting = 0
         self._changed = asyncio.Event()
         self._own_stamp: str | None = None
         self._wakeups = Counter("nrt_controller_wakeups", "Writes that woke the scheduler.", registry=health.registry)
-        waiting = Gauge("nrt_controller_waiting_pods", "Pods that wait on the plugin.", registry=health.registry)
-        waiting.set_function(lambda: self._waiting)
 
     def why_stuck(self) -> str | None:
         due = self._schedule.due
@@ -68,16 +63,15 @@ class Waker:
             await self._wake(interval)
         return None if schedule.due is None else schedule.due - self._clock()
 
-    def _on_pod(self, waited: bool | None, waits: bool | None) -> None:
-        """A pod that is bound leaves the watch, which looks like a deletion."""
-        self._health.started = True
-        self._waiting += bool(waits) - bool(waited)
-        if not self._waiting:
-            self._schedule.stop()
-            self._health.report("wake", None)
-        elif bool(waits) != bool(waited):
+    def set_waiting(self, pods: int) -> None:
+        """Takes the number of pods that wait on the plugin, each time that one begins or ceases to."""
+        self._waiting = pods
+        if pods:
             self._schedule.start_over(self._clock())
             self._changed.set()
+        else:
+            self._schedule.stop()
+            self._health.report("wake", None)
 
     async def _wake(self, interval: float) -> None:
         try:

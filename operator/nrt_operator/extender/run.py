@@ -5,7 +5,6 @@ import logging
 from contextlib import aclosing
 
 from nrt_operator import __version__
-from nrt_operator.extender import handlers
 from nrt_operator.extender.binder import Binder
 from nrt_operator.extender.chooser import Chooser
 from nrt_operator.extender.judge import Judge
@@ -21,6 +20,7 @@ from nrt_operator.extender.waker import Waker
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
 from nrt_operator.kube.login import log_in
+from nrt_operator.live import handlers
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.listings import BudgetList, follow_agent_pools
 from nrt_operator.service.health import Health

@@ -118,8 +118,8 @@ class Inventory:
         raise not_found("pod", name, namespace)
 
     def waiting_pods(self, namespace: str | None) -> Iterator[Body]:
-        """The pods without a node, in one namespace or in all."""
-        query = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
+        """The pods without a node, in one namespace or in all. A stand-in is no workload, and is left out."""
+        query = {"fieldSelector": "spec.nodeName=,status.phase=Pending", "labelSelector": f"!{names.STAND_IN_LABEL}"}
         return self.rest.items(pods_path(namespace), query) if namespace else self._visible_pods(query)
 
     def follow_topologies(self, nodes: Collection[str]) -> Iterator[tuple[str, Topology | None]]:

@@ -26,12 +26,14 @@ WATCH_SECONDS = (32, 37)
 STUCK_SECONDS = 300
 PAGE_SIZE = 500
 
+Registry = kopf.OperatorRegistry
+
 logger = logging.getLogger(__name__)
 
 
-def new_registry() -> kopf.OperatorRegistry:
+def new_registry() -> Registry:
     """A registry for an operator's handlers. Use only `kopf.on.event`: any other kind writes to its object."""
-    registry = kopf.OperatorRegistry()
+    registry = Registry()
     kopf.on.login(registry=registry)(_log_in)
     return registry
 
@@ -57,7 +59,7 @@ class Watches:
     def __init__(
         self,
         login: Login,
-        registry: kopf.OperatorRegistry,
+        registry: Registry,
         caches: Sequence[WatchCache[Any]],
         on_error: Callable[[ApiError | None], None],
         *,

@@ -4,6 +4,12 @@ import asyncio
 import time
 
 SLICE_SECONDS = 0.02
+REST_FACTOR = 4
+
+
+def rest_after(began: float, *, at_least: float) -> float:
+    """Gives the seconds to wait after a round that began at that `process_time`, so rounds use a fifth of a core."""
+    return max(at_least, REST_FACTOR * (time.process_time() - began))
 
 
 class Pacer:

@@ -31,7 +31,12 @@ class Unbound(NamedTuple):
     may_preempt: bool
     nominated: str | None  # The node where pods were preempted for it
     unschedulable: bool
-    rejected_here: bool  # Its scheduler's last complaint has one of the extender's reasons.
+    complaint: str  # Why its scheduler last found no node for it
+
+    @property
+    def rejected_here(self) -> bool:
+        """Whether the complaint has one of the extender's reasons."""
+        return REASON_PREFIX in self.complaint
 
 
 class WatchedPod(NamedTuple):
@@ -170,7 +175,7 @@ def _unbound(body: _Body, scheduled: _Body, template: CountedPod) -> Unbound:
         may_preempt=spec.get("preemptionPolicy") != "Never",
         nominated=shape.text((body.get("status") or {}).get("nominatedNodeName") or "") or None,
         unschedulable=scheduled.get("reason") == "Unschedulable",
-        rejected_here=REASON_PREFIX in scheduled.get("message", ""),
+        complaint=sys.intern(scheduled.get("message", "")),
     )
 
 

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from nrt_operator.controller.schedule import Schedule
+from nrt_operator.controller.waiting import Queue, watch_unbound_pods
 from nrt_operator.controller.waker import Waker
 from nrt_operator.core.values.names import WAKE_ANNOTATION
 from nrt_operator.service.health import Health
@@ -26,6 +27,12 @@ class OneObject:
             self.metadata["annotations"] |= body["metadata"]["annotations"]
             self.writes.append(self.clock())
         return {"items": [{"metadata": self.metadata}]}
+
+
+def assemble(api, clock):
+    health = Health()
+    waker = Waker(api, health, 5, clock, clock)
+    return waker, watch_unbound_pods(Queue(health, waker.set_waiting), health)
 
 
 def waiting(name):
@@ -51,12 +58,12 @@ def test_wake_ups_double_up_to_a_minute_and_start_over_with_a_new_pod():
 
 def test_a_queue_that_drains_one_pod_a_wakeup_is_woken_every_period(clock):
     api = OneObject(clock)
-    waker = Waker(api, Health(), 5, clock, clock)
+    waker, pods = assemble(api, clock)
     for name in "abcde":
-        waker.pods.apply("ADDED", waiting(name))
+        pods.apply("ADDED", waiting(name))
     for name in "abcde":
         next_wakeup(waker, clock)
-        waker.pods.apply("DELETED", waiting(name))
+        pods.apply("DELETED", waiting(name))
     assert api.writes == [1005, 1010, 1015, 1020, 1025]
     assert asyncio.run(waker.reconcile()) is None
 
@@ -66,8 +73,8 @@ def test_a_queue_that_drains_one_pod_a_wakeup_is_woken_every_period(clock):
 )
 def test_no_timestamp_in_the_object_stops_a_wakeup(clock, stamp):
     api = OneObject(clock, **{WAKE_ANNOTATION: stamp})
-    waker = Waker(api, Health(), 5, clock, clock)
-    waker.pods.apply("ADDED", waiting("a"))
+    waker, pods = assemble(api, clock)
+    pods.apply("ADDED", waiting("a"))
     next_wakeup(waker, clock)
     assert api.metadata["annotations"] == {WAKE_ANNOTATION: "1970-01-01T00:16:45.000Z"}
 

@@ -10,6 +10,7 @@ TOPOLOGIES_PATH = f"/apis/{API_VERSION}/{PLURAL}"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGED_BY = "nrt-operator"
 ADOPTED_LABEL = "nrt-operator/adopted"  # On a pod whose schedulerName the webhook has set
+STAND_IN_LABEL = "nrt-operator/stand-in-for"  # On a stand-in: the UID of the waiting pod
 AGENT_POD_SELECTOR = "app.kubernetes.io/name=nrt-operator,app.kubernetes.io/component=agent"
 AGENT_FIELD_MANAGER = "nrt-agent"
 CONTROLLER_FIELD_MANAGER = "nrt-controller"

@@ -1,4 +1,4 @@
-"""The extender's kopf handlers. `ClusterState` owns the caches in `memo`, and keeps each node's state from them."""
+"""The kopf handlers of an operator that watches the whole cluster. `ClusterState` owns the caches in `memo`."""
 
 from typing import Any
 

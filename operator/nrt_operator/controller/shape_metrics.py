@@ -1,0 +1,87 @@
+"""Measures what `nrt capacity` would say of each named shape, again and again, as metrics."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from prometheus_client import Gauge
+
+from nrt_operator.controller.named_shapes import NamedShape
+from nrt_operator.core.planning.survey import Survey
+from nrt_operator.core.reports.capacity import measure
+from nrt_operator.core.reports.explanation import explain_in
+from nrt_operator.core.values.names import CPU
+from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.node_state import NodeState
+from nrt_operator.live.pacing import Pacer, rest_after
+from nrt_operator.service.health import Health
+
+PERIOD_SECONDS = 5.0
+
+_Series = tuple[Gauge, tuple[str, ...]]  # A metric, and the values of its labels
+
+
+class ShapeMetrics:
+    """A loop that keeps the gauges current. It measures only the nodes that have changed."""
+
+    def __init__(self, cluster: ClusterState, shapes: Mapping[str, NamedShape], health: Health) -> None:
+        def gauge(name: str, help: str, *labels: str) -> Gauge:
+            return Gauge(f"nrt_shape_{name}", help, ["shape", *labels], registry=health.registry)
+
+        self._cluster, self._shapes = cluster, shapes
+        self._fit = gauge("pods_that_fit", "How many more pods of the shape are sure to fit.")
+        self._node_wide = gauge("pods_node_wide", "How many more the nodes' requests alone leave room for.")
+        self._undecided = gauge("undecided_nodes", "Nodes where more may fit. They add nothing to what is stranded.")
+        self._stranded = gauge(
+            "stranded", "What is still free once no more fit, in CPUs, bytes or devices.", "resource"
+        )
+        self._by_node: dict[str, Counter[_Series]] = {}
+        self._totals: Counter[_Series] = Counter()
+        self._changed: set[str] = set()
+        cluster.on_node.append(lambda state: self._changed.add(state.name))
+
+    async def run(self) -> None:
+        while True:
+            began = time.process_time()
+            await self.reconcile()
+            await asyncio.sleep(rest_after(began, at_least=PERIOD_SECONDS))
+
+    async def reconcile(self) -> None:
+        if not self._cluster.synced:
+            return
+        changed, self._changed, pacer = self._changed, set(), Pacer()
+        for name in changed:
+            await pacer.pause_if_due()
+            self._totals.subtract(self._by_node.pop(name, ()))
+            if (state := self._cluster.nodes.get(name)) and (survey := _survey(state)):
+                self._by_node[name] = self._measure(survey)
+                self._totals.update(self._by_node[name])
+        for name, named in self._shapes.items():
+            for gauge in (self._fit, self._node_wide, self._undecided):
+                gauge.labels(name).set(self._totals[gauge, (name,)])
+            for resource in named.resources:
+                amount = self._totals[self._stranded, (name, resource)]
+                self._stranded.labels(name, resource).set(amount / MILLI if resource == CPU else amount)
+
+    def _measure(self, survey: Survey) -> Counter[_Series]:
+        figures: Counter[_Series] = Counter()
+        for name, named in self._shapes.items():
+            room = measure(explain_in(survey, named.template, {}, "extender"), named.resources).total
+            figures[self._fit, (name,)] = room.copies
+            figures[self._node_wide, (name,)] = room.node_wide_copies
+            figures[self._undecided, (name,)] = not room.exact
+            for resource, leftover in room.resources.items() if room.exact else ():
+                figures[self._stranded, (name, resource)] = leftover.stranded
+        return +figures
+
+
+def _survey(state: NodeState) -> Survey | None:
+    """Gives the one node as the commands would read it, if it has a Node."""
+    if state.node is None:
+        return None
+    node = replace(state.node.node, pods=[pod.counted() for pod in state.live_pods])
+    agents = [pod.agent for pod in state.agents.values() if pod.agent]
+    return Survey([node], {state.name: state.topology} if state.topology else {}, {state.name: agents})

@@ -31,6 +31,12 @@ values as in `(.Values.scheduler).enabled`, which is false where `scheduler` is 
 {{- if include "nrt.components" (first .) | fromJsonArray | has (last .) }}true{{ end -}}
 {{- end -}}
 
+{{/* The autoscaler that the controller asks for nodes. Empty if it asks none. */}}
+{{- define "nrt.scalesUp" -}}
+{{- $autoscaler := default "none" .Values.controller.config.scaleUp -}}
+{{- if and (include "nrt.runs" (list . "controller")) (ne $autoscaler "none") }}{{ $autoscaler }}{{ end -}}
+{{- end -}}
+
 {{/* The name is fixed: `nrt prune`, `nrt doctor` and the extender find the agents by it. */}}
 {{- define "nrt.releaseSelector" -}}
 app.kubernetes.io/name: nrt-operator

@@ -7,7 +7,7 @@ matchConstraints:
     - apiGroups: [""]
       apiVersions: [v1]
       resources: [events]
-      operations: [CREATE]
+      operations: [CREATE, UPDATE]
 variables:
   # Empty for a token that is not bound to a pod on a node.
   - name: nodes
@@ -24,21 +24,55 @@ validations:
   - expression: >-
       !variables.isEvent || request.namespace == "default"
       && object.involvedObject.kind == "Node" && object.involvedObject.name in variables.nodes
+      || object.involvedObject.kind == "Pod" && object.?reason.orValue("") == "ZonesAtRefusal"
+      && object.?source.?host.orValue("") in variables.nodes
     reason: Forbidden
-    message: an agent may create Events only about the node that its token names
+    message: an agent may create Events only about the node that its token names, and about that node's refusals
+  - expression: >-
+      !variables.isEvent || request.operation == "CREATE"
+      || oldObject.?reason.orValue("") == "ZonesAtRefusal" && oldObject.?source.?host.orValue("") in variables.nodes
+    reason: Forbidden
+    message: an agent may change only the Events about its own node's refusals
 {{- end -}}
 
 {{- define "nrt.policy.controller" -}}
 matchConstraints:
-  resourceRules: {{- include "nrt.topologyWrites" . | nindent 4 }}
-variables: {{- include "nrt.annotationVariables" . | nindent 2 }}
+  resourceRules:
+    {{- include "nrt.topologyWrites" . | nindent 4 }}
+    # Whether or not scaleUp is on, so that the policy is in force before an upgrade grants the rights.
+    - apiGroups: [""]
+      apiVersions: [v1]
+      resources: [pods, pods/status, nodes, events]
+      operations: [CREATE, UPDATE, DELETE]
+variables:
+  {{- include "nrt.annotationVariables" . | nindent 2 }}
+  - name: kind
+    expression: request.kind.kind
 validations:
   # A write through v1alpha1 would drop the attributes, which that version lacks, without showing it here.
   - expression: >-
-      request.operation == "UPDATE" && request.requestResource.version == "v1alpha2"
+      variables.kind != "NodeResourceTopology" || request.operation == "UPDATE" && request.requestResource.version == "v1alpha2"
       {{- include "nrt.onlyWakes" (list "zones" "attributes" "topologyPolicies") | nindent 6 }}
     reason: Forbidden
     message: the controller may change only the annotation nrt-operator/woken-at
+  # No scheduler has that name, and the controller may not bind.
+  - expression: >-
+      variables.kind != "Pod" || [object, oldObject].all(pod, pod == null
+      || pod.spec.schedulerName == "nrt-stand-in" && pod.spec.?nodeName.orValue("") == ""
+      && pod.?status.?nominatedNodeName.orValue("") == "" && pod.metadata.?labels[?"nrt-operator/stand-in-for"].hasValue())
+    reason: Forbidden
+    message: the controller may write only stand-ins, which never run
+  - expression: >-
+      variables.kind != "Node" || object.spec == oldObject.spec && variables.annotations == variables.oldAnnotations
+      && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers
+      && [object, oldObject].all(node, node.metadata.?labels.orValue({}).all(key, key == "nrt-operator/hostname"
+      || object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+    reason: Forbidden
+    message: the controller may change only a Node's label nrt-operator/hostname
+  - expression: variables.kind != "Event" || object.?reason.orValue("") == "ScaleUpDidNotHelp"
+    reason: Forbidden
+    message: the controller may create only Events about new nodes that didn't help
 {{- end -}}
 
 {{- define "nrt.policy.scheduler" -}}

@@ -21,10 +21,10 @@
 - apiGroups: [topology.node.k8s.io]
   resources: [noderesourcetopologies]
   verbs: [create, patch, delete]
-# Events about a Node live in the namespace `default`, but kustomize would move a Role out of it.
+# Events about its Node, and about the pods that its kubelet refused. It renews the latter, which would expire.
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [create, patch]
 {{- end }}
 {{- end -}}
 
@@ -35,6 +35,29 @@
 - apiGroups: [topology.node.k8s.io]
   resources: [noderesourcetopologies]
   verbs: [list, patch]
+{{- if or (include "nrt.scalesUp" .) .Values.controller.config.shapes }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+- apiGroups: [topology.node.k8s.io]
+  resources: [noderesourcetopologies]
+  verbs: [watch]
+{{- end }}
+{{- if include "nrt.scalesUp" . }}
+# A stand-in gets the node affinity of its pod's volumes.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- if eq (include "nrt.scalesUp" .) "karpenter" }}
+# Karpenter ignores a pod that names the hostname label, so nodes get a copy of it.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [patch]
+{{- end }}
 {{- end -}}
 
 {{- /*

@@ -39,6 +39,30 @@ rules:
 ---
 {{ include "nrt.binding" (append $scheduler "Role") }}
 {{- end }}
+{{- if include "nrt.scalesUp" . }}
+{{- $controller := list . "controller" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "nrt.name" $controller }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "nrt.labels" $controller | nindent 4 }}
+# The admission policy confines these to stand-ins.
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "nrt.name" (list . "stand-ins") }}]
+    verbs: [get]
+---
+{{ include "nrt.binding" (append $controller "Role") }}
+{{- end }}
 ---
 # For the users of `kubectl nrt`. The chart binds it to no one.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -53,6 +77,9 @@ rules:
   - apiGroups: [""]
     resources: [limitranges, nodes, pods, replicationcontrollers]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [get, list]

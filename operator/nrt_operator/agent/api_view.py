@@ -38,7 +38,7 @@ class ApiView:
         triggers: Triggers,
         on_object: Callable[[Document | None], None],
         on_object_listed: Callable[[], None] = lambda: None,
-        on_refusal: Callable[[str], None] = lambda _: None,
+        on_refusal: Callable[[Refusal], None] = lambda _: None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._name, self._triggers = settings.require_node_name(), triggers
@@ -77,6 +77,9 @@ class ApiView:
         self._forget_deleted()
         return [*(watched.pod for watched in self._pods.items.values()), *(pod for _, pod in self._deleted)]
 
+    def refused_pods(self) -> list[Refusal]:
+        return [watched.refusal for watched in self._pods.items.values() if watched.refusal]
+
     def _on_pod(self, old: _WatchedPod | None, new: _WatchedPod | None) -> None:
         if new is None and old and old.pod.finished:
             self._forget_deleted()
@@ -84,7 +87,7 @@ class ApiView:
         if new and new.refusal and not (old and old.refusal):
             self.refusals.append(new.refusal)
             if self._pods.synced:  # What the first list shows was counted before a restart.
-                self._on_refusal(new.refusal.reason)
+                self._on_refusal(new.refusal)
         self._triggers.fire(ask_kubelet=False)
 
     def _forget_deleted(self) -> None:

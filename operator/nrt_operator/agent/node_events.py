@@ -7,6 +7,7 @@ import time
 from nrt_operator.core.values.errors import ApiError, NrtError
 from nrt_operator.core.values.names import AGENT_FIELD_MANAGER
 from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.events import events_path, warning
 from nrt_operator.service.health import Health
 
 REPEAT_SECONDS = 1800.0  # Events last an hour by default.
@@ -44,21 +45,13 @@ class NodeEvents:
             await asyncio.sleep(1)
 
     async def _send(self, reason: str, error: NrtError) -> bool:
-        name, now = self._node_name, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        event = {
-            "metadata": {"generateName": f"{name[:200].rstrip('.-')}-"},
-            # As with the kubelet's own Events, `kubectl describe node` finds it by the name in place of a UID.
-            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": name},
-            "type": "Warning",
-            "reason": reason,
-            "message": str(error)[:1024],
-            "source": {"component": AGENT_FIELD_MANAGER, "host": name},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+        name = self._node_name
+        # As with the kubelet's own Events, `kubectl describe node` finds it by the name in place of a UID.
+        about, source = {"kind": "Node", "name": name, "uid": name}, {"component": AGENT_FIELD_MANAGER, "host": name}
+        event = warning(about, reason, str(error), source, time.time())
+        event["metadata"] = {"generateName": f"{name[:200].rstrip('.-')}-"}
         try:
-            await self._api.request("POST", "/api/v1/namespaces/default/events", event)
+            await self._api.request("POST", events_path("default"), event)
         except ApiError as failure:
             logger.warning("can't create an Event", extra={"error": str(failure)})
             return False

@@ -17,6 +17,7 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.trial import Trial
 from nrt_operator.agent.triggers import Triggers
 from nrt_operator.core.topology.document import if_ours
+from nrt_operator.core.topology.schema import Document
 from nrt_operator.core.topology.untrusted import mark_untrusted
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import (
@@ -68,6 +69,7 @@ class Reconciler:
     metrics: Metrics
     on_write: Callable[[], None]
     trial: Trial | None = None  # Gets each scan in place of the publisher.
+    on_reconciled: Callable[[Document | None, float], None] = lambda *_: None  # Gets the object, and the start's time.
     clock: Callable[[], float] = time.monotonic
 
     def __post_init__(self) -> None:
@@ -100,6 +102,7 @@ class Reconciler:
         """One scan, and at most one write. After a failed scan the last object stays, marked as untrusted."""
         if not self.view.synced:
             return Result()
+        began = self.clock()
         try:
             result = await self._scan_and_publish(ask_kubelet)
         except ApiError as error:
@@ -107,6 +110,7 @@ class Reconciler:
             # A pause, or a busy node's events would hammer a server that is in trouble.
             return Result(0, pause=self._write_retries.next_delay(error))
         self._write_retries.reset()
+        self.on_reconciled(self.publisher.published, began)
         self.health.report("publish", self.publisher.rivalry.error)
         if not self.health.why_not_ready():
             self.metrics.last_success.set_to_current_time()

@@ -14,6 +14,8 @@ from nrt_operator.agent.node_events import NodeEvents
 from nrt_operator.agent.publisher import Publisher
 from nrt_operator.agent.rate_limiter import RateLimiter
 from nrt_operator.agent.reconciler import Reconciler
+from nrt_operator.agent.refusal_events import RefusalEvents
+from nrt_operator.agent.refusals import Refusal
 from nrt_operator.agent.scanner import Scanner
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.trial import Trial
@@ -41,23 +43,41 @@ async def run_agent(settings: AgentSettings) -> None:
         health, triggers, limiter = Health(), Triggers(), RateLimiter(settings.max_writes_per_second)
         metrics, scanner = Metrics(health.registry, node_name), Scanner(settings, login)
         publisher = Publisher(api, limiter, metrics, dry_run=settings.no_publish)
+        writes_events = not (settings.no_publish or settings.trial)
 
         def on_object(current: Document | None) -> None:
             if publisher.observe(current):
                 triggers.fire(ask_kubelet=False)
+
+        def on_refusal(refusal: Refusal) -> None:
+            metrics.refused_pods.labels(refusal.reason).inc()
+            if writes_events:
+                events.note_refusal(refusal)
 
         view = ApiView(
             settings,
             triggers,
             on_object,
             on_object_listed=publisher.stored.listed,
-            on_refusal=lambda reason: metrics.refused_pods.labels(reason).inc(),
+            on_refusal=on_refusal,
         )
+        events = RefusalEvents(api, node_name, view.refused_pods)
         watches = Watches(login, handlers.registry, view.caches, lambda error: health.report("watch", error))
         files = FileTriggers(scanner.state, settings.socket, triggers, health, sysfs=settings.sysfs_root)
         trial = Trial(health.registry) if settings.trial else None
         reconciler = Reconciler(
-            settings, triggers, files, view, scanner, publisher, limiter, health, metrics, watches.retry_now, trial
+            settings,
+            triggers,
+            files,
+            view,
+            scanner,
+            publisher,
+            limiter,
+            health,
+            metrics,
+            watches.retry_now,
+            trial,
+            events.note_figures,
         )
         health.liveness_checks.append(reconciler.why_stuck)
 
@@ -67,8 +87,8 @@ async def run_agent(settings: AgentSettings) -> None:
             follow_kubelet(scanner.kubelet, triggers),
             follow_plugins(scanner.kubelet, triggers),
         ]
-        if not (settings.no_publish or settings.trial):
-            loops.append(NodeEvents(api, health, node_name).run())
+        if writes_events:
+            loops += [NodeEvents(api, health, node_name).run(), events.run()]
         if settings.oneshot:
             loops.append(_give_up(health))
         await run_service(health, settings.port, watches, loops)

@@ -49,6 +49,7 @@ class Comparison(NamedTuple):
     kubelet_free_then: int | None  # Node-wide, if the kubelet's message gives it
     kubelet_available: Mapping[str, int]  # By zone
     scheduler_free: int  # Node-wide
+    kubelet_available_then: Mapping[str, int]  # By zone, if the agent's Event on the pod gives it
 
 
 class Refusal(NamedTuple):

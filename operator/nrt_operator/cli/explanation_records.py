@@ -90,6 +90,7 @@ def _refusal_record(refusal: Refusal) -> Record:
             "requested": comparison.requested,
             "kubeletFreeThen": comparison.kubelet_free_then,
             "kubeletAvailable": comparison.kubelet_available,
+            "kubeletAvailableThen": comparison.kubelet_available_then,
             "schedulerFree": comparison.scheduler_free,
         }
         for resource, comparison in refusal.figures.items()

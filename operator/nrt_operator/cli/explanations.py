@@ -167,15 +167,22 @@ def _show_refusal(screen: Screen, refusal: Refusal) -> None:
     screen.prose(
         f"by the kubelet of {refusal.node} with {refusal.reason}: {refusal.message}", 1, Styled("refused:", "red")
     )
+    if recorded := {name: each.kubelet_available_then for name, each in refusal.figures.items() if each.kubelet_available_then}:
+        lists = (f"{name} {', '.join(_by_zone(name, zones))}" for name, zones in recorded.items())
+        screen.prose("; ".join(lists), 1, Styled("free then:", "bold"))
     screen.prose(refusal.cause, 1, Styled("likely cause:", "bold"))
     screen.prose(refusal.fix, 1, Styled("fix:", "green"))
     click.echo()
     rows = []
-    for name, (requested, then, zones, free) in refusal.figures.items():
-        seen = [f"{zone} {format_amount(name, amount)}" for zone, amount in zones.items()]
+    for name, (requested, then, zones, free, _) in refusal.figures.items():
+        seen = _by_zone(name, zones)
         seen += [f"{format_amount(name, then)} when it refused"] if then is not None else []
         rows.append(Row([name, format_amount(name, requested), format_amount(name, free), ", ".join(seen) or "-"]))
     screen.table(("RESOURCE", "REQUESTED", "FREE TO SCHEDULER", "FREE TO KUBELET"), rows, right=range(1, 3))
+
+
+def _by_zone(resource: str, amounts: Mapping[str, int]) -> list[str]:
+    return [f"{zone} {format_amount(resource, amount)}" for zone, amount in amounts.items()]
 
 
 def _show_placement(screen: Screen, spots: Iterable[tuple[Spot, str]]) -> None:

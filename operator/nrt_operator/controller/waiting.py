@@ -74,5 +74,5 @@ def _parse_wait(pod: Mapping[str, Any]) -> Wait:
     if pod["spec"].get("nodeName") or "deletionTimestamp" in pod["metadata"]:
         return NO_WAIT
     status = pod.get("status") or {}
-    scheduled = (each for each in status.get("conditions") or () if each.get("type") == "PodScheduled")
-    return classify(next(scheduled, {}).get("message", ""), nominated=bool(status.get("nominatedNodeName")))
+    messages = {each.get("type"): each.get("message", "") for each in status.get("conditions") or ()}
+    return classify(messages.get("PodScheduled", ""), nominated=bool(status.get("nominatedNodeName")))

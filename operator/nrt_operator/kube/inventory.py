@@ -21,11 +21,14 @@ from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.reports.allocations import Usage, add_up_usage
+from nrt_operator.core.reports.refused_pods import was_refused
 from nrt_operator.core.topology.reading import Topology, parse_topology
+from nrt_operator.core.topology.refusal_record import RefusalRecord, event_name, read_record
 from nrt_operator.core.values import errors, names
 from nrt_operator.core.values.errors import ApiError, ParseError
 from nrt_operator.kube.blocking_client import BlockingClient, Query
 from nrt_operator.kube.client import Body
+from nrt_operator.kube.events import events_path
 from nrt_operator.kube.paths import pods_path, segment
 
 T = TypeVar("T")
@@ -116,6 +119,17 @@ class Inventory:
         if body := self.rest.get(f"{pods_path(namespace)}/{segment(name)}"):
             return body
         raise not_found("pod", name, namespace)
+
+    def refusal_record(self, pod: Body) -> RefusalRecord | None:
+        """What the zones had free when the kubelet refused the pod, if it did and the agent's Event is still there."""
+        if not was_refused(count_pod(pod)):
+            return None
+        metadata = pod["metadata"]
+        with _unless_forbidden():
+            event = self.rest.get(f"{events_path(metadata['namespace'])}/{event_name(metadata['uid'])}")
+            return next(self.parsed(read_record, [event] if event else []), None)
+        self.warn("you may not read Events, so the zones' figures at the time of the refusal are left out")
+        return None
 
     def waiting_pods(self, namespace: str | None) -> Iterator[Body]:
         """The pods without a node, in one namespace or in all. A stand-in is no workload, and is left out."""

@@ -56,7 +56,8 @@ def find_named(inventory: Inventory, reference: str) -> Template:
     spelling, slash, name = reference.partition("/")
     kind, name = (_kind(spelling), name) if slash else (_POD, reference)
     if kind is _POD:
-        return Template(f"Pod {namespace}/{name}", inventory.pod(namespace, name))
+        pod = inventory.pod(namespace, name)
+        return Template(f"Pod {namespace}/{name}", pod, refusal_record=inventory.refusal_record(pod))
     if kind in _VIRTUAL_MACHINES:
         launcher = _launcher(inventory, namespace, name)
         return Template(f"Pod {namespace}/{launcher['metadata']['name']}, the launcher of {kind.name} {name}", launcher)

@@ -54,6 +54,13 @@ def test_each_token_writes_only_what_its_pod_must(cluster, release):
     assert not refusal(agent.create, events, event_about("Node", NODE))
     assert "Events only about" in refusal(agent.create, events, event_about("Node", "other"))
     assert "Events only about" in refusal(agent.create, events, event_about("Namespace", NODE))
+    record = event_about("Pod", "victim") | {"reason": "ZonesAtRefusal", "source": {"host": NODE}}
+    record["involvedObject"]["namespace"] = "default"
+    for others in ({"source": {"host": "other"}}, {"reason": "Killing"}):
+        assert "Events only about" in refusal(agent.create, events, record | others)
+        name = cluster.api.create(events, record | others)["metadata"]["name"]
+        assert "may change only" in refusal(agent.patch, f"{events}/{name}", {"reason": "ZonesAtRefusal", "source": {"host": NODE}})
+    assert not refusal(agent.patch, f"{events}/{agent.create(events, record)['metadata']['name']}", {"count": 2})
 
     unbound = cluster.run("kubectl", f"--namespace={NAMESPACE}", "create", "token", "nrt-operator-agent").stdout.strip()
     assert "only the object of the node" in refusal(cluster.api.as_user(unbound).patch, TOPOLOGY, no_zones)

@@ -141,7 +141,9 @@ def test_a_refusal_is_counted_once_and_not_again_after_a_restart():
         return {"metadata": {"name": name, "uid": name}, "spec": {"containers": []}, "status": status}
 
     reasons = []
-    view = ApiView(AgentSettings(node_name="worker"), Triggers(), print, on_refusal=reasons.append)
+    view = ApiView(
+        AgentSettings(node_name="worker"), Triggers(), print, on_refusal=lambda each: reasons.append(each.reason)
+    )
     pods = view.caches[0]
     pods.read_page(json.dumps({"items": [refused("before", "TopologyAffinityError")]}).encode(), first=True)
     for kind in ("ADDED", "MODIFIED", "DELETED"):

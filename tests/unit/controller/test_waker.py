@@ -84,8 +84,8 @@ def test_the_work_grows_in_proportion_to_the_pending_pods():
         """With the one waiting pod last, where a search for it takes longest."""
         pods = [{"metadata": {"uid": str(number)}, "spec": {}} for number in range(count)] + [waiting("last")]
         page, health = json.dumps({"items": pods}).encode(), Health()
-        waker, start = Waker(None, health, 5), time.process_time()
-        waker.pods.read_page(page, first=True)
+        cache, start = watch_unbound_pods(Queue(health, lambda _: None), health), time.process_time()
+        cache.read_page(page, first=True)
         assert health.registry.get_sample_value("nrt_controller_waiting_pods") == 1
         return time.process_time() - start
 

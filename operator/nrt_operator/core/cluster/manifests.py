@@ -24,6 +24,7 @@ from nrt_operator.core.cluster.workload_kinds import (
     known_pod_groups,
     may_run_pods,
 )
+from nrt_operator.core.topology.refusal_record import RefusalRecord
 from nrt_operator.core.values.errors import ParseError
 from nrt_operator.core.values.names import CPU, MEMORY, is_memory
 
@@ -67,6 +68,7 @@ class Template(NamedTuple):
     old: Sequence[CountedPod] = ()  # Those of earlier templates
     troubles: Troubles = Troubles()
     queued: bool = False  # It stands for pods that wait for a node.
+    refusal_record: RefusalRecord | None = None  # For a pod that a kubelet refused, if its agent left one
 
     @property
     def spec(self) -> _Document:

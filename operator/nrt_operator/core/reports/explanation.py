@@ -95,7 +95,8 @@ class Explanation:
         home = self.survey.models.get(self.counted.node or "")
         if home is None or not was_refused(self.counted):
             return None
-        return examine(self.counted, parse_origin(self.template.body), home, self.schedulers)
+        origin, record = parse_origin(self.template.body), self.template.refusal_record
+        return examine(self.counted, origin, home, self.schedulers, record)
 
     @property
     def notes(self) -> list[str]:

@@ -10,6 +10,7 @@ from nrt_operator.core.cluster.origins import Origin
 from nrt_operator.core.cluster.requests import PODS, CountedPod, Failure
 from nrt_operator.core.cluster.schedulers import Schedulers
 from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.topology.refusal_record import RefusalRecord
 from nrt_operator.core.values.wording import resource_order
 
 _OUT_OF_FIGURES = re.compile(r"resource: (\S+), requested: \d+, used: (\d{1,30}), capacity: (\d{1,30})")
@@ -46,6 +47,7 @@ class Comparison(NamedTuple):
     kubelet_free_then: int | None  # Node-wide. Only an `OutOf` message gives it.
     kubelet_available: Mapping[str, int]  # By zone
     scheduler_free: int  # Node-wide
+    kubelet_available_then: Mapping[str, int]  # By zone. Empty unless the agent's Event gives it.
 
 
 class Refusal(NamedTuple):
@@ -63,15 +65,16 @@ def was_refused(pod: CountedPod) -> bool:
     return pod.failure is not None and pod.failure.reason.startswith(REFUSAL_REASONS)
 
 
-def examine(pod: CountedPod, origin: Origin, model: NodeModel, schedulers: Schedulers) -> Refusal:
-    """Sets a refused pod beside its node as that is now."""
+def examine(pod: CountedPod, origin: Origin, model: NodeModel, schedulers: Schedulers, record: RefusalRecord | None = None) -> Refusal:
+    """Sets a refused pod beside its node as that is now, and as the record has it."""
     failure, topology = pod.failure or Failure("", ""), model.topology
     then = {name: max(0, int(limit) - int(used)) for name, used, limit in _OUT_OF_FIGURES.findall(failure.message)}
     figures = {}
     for name in sorted(pod.requests.keys() - ({PODS} - then.keys()), key=resource_order):
         zones = topology.zones if topology and topology.pins(name) else ()
         available = {zone.name: zone.figures(name).available for zone in zones}
-        figures[name] = Comparison(pod.requests[name], then.get(name), available, model.node.free(name))
+        recorded = (record or {}).get(name, {})
+        figures[name] = Comparison(pod.requests[name], then.get(name), available, model.node.free(name), recorded)
     diagnosis = _by_message(pod, failure, model) or _by_scheduler(pod, origin, model, schedulers)
     return Refusal(model.name, *failure, *diagnosis, figures)
 

@@ -78,6 +78,7 @@ def test_strict_lint_passes(values, version):
         ({"scheduler": {"extender": {"config": {"listen": "0.0.0.0:8888"}}}}, "listen"),
         ({"scheduler": SCHEDULER, "agent": {"config": {"trial": True}}}, "agent.config.trial"),
         ({"scheduler": SCHEDULER | {"kind": "plugin"}, "agent": {"config": {"podsFingerprint": False}}}, "podsFinger"),
+        ({"controller": {"config": {"scaleUp": "karpenter"}}, "admissionPolicy": {"enabled": False}}, "could run any"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, named):
@@ -221,3 +222,21 @@ def test_a_trial_has_no_right_to_write():
     objects = render({"agent": {"config": {"trial": True}}, "admissionPolicy": {"enabled": False}})
     verbs = {verb for body in objects.values() for rule in body.get("rules", []) for verb in rule["verbs"]}
     assert verbs == {"get", "list", "watch"}
+
+
+def test_the_controller_gets_more_rights_only_with_the_settings_that_need_them():
+    def rights(**config):
+        objects = render({"controller": {"config": config}})
+        roles = [
+            each
+            for each in objects.values()
+            if each["kind"].endswith("Role") and each["metadata"]["name"] == "nrt-operator-controller"
+        ]
+        rules = (rule for role in roles for rule in role["rules"])
+        return {f"{verb} {name}" for rule in rules for name in rule["resources"] for verb in rule["verbs"]}
+
+    objects = {"list noderesourcetopologies", "patch noderesourcetopologies"}
+    assert rights() == {"list pods", "watch pods", "obey policies"} | objects
+    watching = {"list nodes", "watch nodes", "watch noderesourcetopologies"}
+    assert rights(shapes={"a": {"resources": {"cpu": 1}}}) - rights() == watching
+    assert rights(scaleUp="karpenter") - rights(scaleUp="cluster-autoscaler") == {"patch nodes"}

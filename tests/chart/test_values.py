@@ -27,7 +27,15 @@ COMPONENTS = {
 }
 PORTS_IN_A_SHARED_POD = {"scheduler.extender": {"port": 8082}, "scheduler.webhook": {"port": 8083}}
 
-FROM_THE_POD = {"kubeconfig", "nodeName", "nodeAddress", "configuration", "schedulerName", "schedulerProbes"}
+FROM_THE_POD = {
+    "kubeconfig",
+    "nodeName",
+    "nodeAddress",
+    "configuration",
+    "schedulerName",
+    "schedulerProbes",
+    "standInOwner",
+}
 FROM_KUBELET_VALUES = {
     "readerSocket",
     "kubeletStateDir",

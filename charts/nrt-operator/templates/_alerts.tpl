@@ -59,12 +59,50 @@ groups:
             {{ $subject }} cannot use the kubelet's state files. Unless its pool is socket-only, check kubelet.rootDir.
       {{- end }}
       - alert: NrtPodsWaiting
-        expr: max(nrt_extender_waiting_pods{ {{- $ours -}} } or nrt_controller_waiting_pods{ {{- $ours -}} }) > 0
+        # The second half serves a release without the controller.
+        expr: >-
+          max by (reason) (nrt_waiting_pods{ {{- $ours -}} }) > 0
+          or (max(nrt_extender_waiting_pods{ {{- $ours -}} }) > 0 unless on () nrt_waiting_pods{ {{- $ours -}} })
         for: 30m
         labels: {severity: info}
         annotations:
           summary: Pods have been waiting for a NUMA zone for 30 minutes.
-          description: Run `nrt explain` on one. If it fits, compare the scheduler's profile with the agent's settings.
+          description: >-
+            Waiting{{ "{{ with $labels.reason }} with the reason {{ . }}{{ end }}: {{ $value }}" }}.
+            `nrt explain --pending -A` says what is in their way.
+      - alert: NrtShapeStranded
+        expr: >-
+          max by (shape) (nrt_shape_pods_node_wide{ {{- $ours -}} } > 0
+          and nrt_shape_pods_that_fit == 0 and nrt_shape_undecided_nodes == 0)
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: The nodes have room for a shape, but no zone has.
+          description: >-
+            No pod of the shape {{ "{{ $labels.shape }}" }} fits, though the nodes' totals leave room for {{ "{{ $value }}" }}.
+            `nrt explain --make-room` names the pods to move.
+      - alert: NrtScaleUpDidNotHelp
+        expr: max(increase(nrt_controller_unhelpful_nodes_total{ {{- $ours -}} }[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A node arrived for a waiting pod and didn't take it, so no other is asked for.
+          description: The Event ScaleUpDidNotHelp names the pod and the node.
+      - alert: NrtManyPreemptions
+        expr: sum(increase(nrt_extender_victims_total{ {{- $ours -}} }[15m])) > 0
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: Pods have been preempted for pinned pods in every quarter of an hour, for two hours.
+          description: Pods of low priority may never finish. `nrt capacity` tells whether the nodes are full or fragmented.
+      - alert: NrtPodsNotAdopted
+        expr: >-
+          sum(increase(nrt_refused_pods_total{ {{- $ours -}} }[15m])) > 0
+          and sum(increase(nrt_webhook_adopted_pods_total{ {{- $ours -}} }[15m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods are being refused, and the webhook has adopted none.
+          description: Check that the API server can reach the webhook, and that scheduler.adopt selects those pods.
       - alert: NrtNodesHeldBack
         expr: max(nrt_extender_held_back_nodes{ {{- $ours -}} }) > 0
         for: 15m

@@ -53,7 +53,9 @@ class Prometheus(Service):
 
 def test_every_panel_has_data_and_the_alerts_see_faults(cluster, agent, controller):
     agent.start()
-    controller.start()
+    config = {"scaleUp": "karpenter", "shapes": {"wide": {"resources": {"cpu": 20}}}}
+    (cluster.dir / "controller.json").write_text(json.dumps(config))
+    controller.start(f"--config={cluster.dir}/controller.json")
     extender = Extender(cluster)
     extender.start()
     Scheduler(cluster).start(extender=True)
@@ -61,16 +63,20 @@ def test_every_panel_has_data_and_the_alerts_see_faults(cluster, agent, controll
     flags = ["--trial", "--port=8083", f"--node-name={NODE}", f"--kubeconfig={cluster.control_plane.kubeconfig}"]
     trial.spawn([tools.NRT, "agent", *flags])
     nothing_there = 8099
-    prometheus = Prometheus(cluster.dir, [agent.port, controller.port, extender.port, trial.port, nothing_there])
+    webhook = Service("webhook", 8084)
+    ports = [each.port for each in (agent, controller, extender, trial, webhook)]
+    prometheus = Prometheus(cluster.dir, [*ports, nothing_there])
     wait("the first scrapes", lambda: len(prometheus.query("nrt_ready == 1")) == 4)
-    for name in ("NrtPodsRefused", "NrtPodsWaiting", "NrtNodesHeldBack"):
+    for name in ("NrtPodsRefused", "NrtPodsWaiting", "NrtNodesHeldBack", "NrtPodsNotAdopted"):
         assert not prometheus.alerts(name)
 
     assert not admits(cluster, container("app", 20))
     (refused,) = wait("refusal", lambda: [text for text in prometheus.alerts("NrtPodsRefused") if ":8080" in text])
     assert refused.startswith("127.0.0.1:8080 saw pods refused with TopologyAffinityError")
     create(cluster, manifest("waiting", container("app", 20), nodeName=None))
-    wait("NrtPodsWaiting", lambda: prometheus.alerts("NrtPodsWaiting"))
+    wait("NrtPodsWaiting", lambda: "reason zone: 1." in "".join(prometheus.alerts("NrtPodsWaiting")))
+    (stranded,) = wait("NrtShapeStranded", lambda: prometheus.alerts("NrtShapeStranded"))
+    assert stranded.startswith("No pod of the shape wide fits, though the nodes' totals leave room for 1.")
 
     # With the agent gone the object goes stale, and with the kubelet gone the other agent meets errors.
     agent.kill()
@@ -85,6 +91,8 @@ def test_every_panel_has_data_and_the_alerts_see_faults(cluster, agent, controll
     cluster.kubelet.kill()
     wait("NrtNotReady", lambda: prometheus.alerts("NrtNotReady"))
     wait("NrtErrors", lambda: prometheus.alerts("NrtErrors"))
+    webhook.spawn([tools.NRT, "webhook", f"--port={webhook.port}", f"--kubeconfig={cluster.control_plane.kubeconfig}"])
+    wait("NrtPodsNotAdopted", lambda: prometheus.alerts("NrtPodsNotAdopted"))
 
     for panel in json.loads((CHART / "dashboards/nrt-operator.json").read_text())["panels"]:
         for target in panel["targets"]:

@@ -59,7 +59,9 @@ def test_each_token_writes_only_what_its_pod_must(cluster, release):
     for others in ({"source": {"host": "other"}}, {"reason": "Killing"}):
         assert "Events only about" in refusal(agent.create, events, record | others)
         name = cluster.api.create(events, record | others)["metadata"]["name"]
-        assert "may change only" in refusal(agent.patch, f"{events}/{name}", {"reason": "ZonesAtRefusal", "source": {"host": NODE}})
+        assert "may change only" in refusal(
+            agent.patch, f"{events}/{name}", {"reason": "ZonesAtRefusal", "source": {"host": NODE}}
+        )
     assert not refusal(agent.patch, f"{events}/{agent.create(events, record)['metadata']['name']}", {"count": 2})
 
     unbound = cluster.run("kubectl", f"--namespace={NAMESPACE}", "create", "token", "nrt-operator-agent").stdout.strip()

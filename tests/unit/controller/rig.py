@@ -84,7 +84,9 @@ class Rig:
         """Of each term of the stand-in's node affinity."""
         required = self.stand_ins[name]["spec"]["affinity"]["nodeAffinity"]
         terms = required["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
-        return [{each["key"]: (each["operator"], each["values"]) for each in term["matchExpressions"]} for term in terms]
+        return [
+            {each["key"]: (each["operator"], each["values"]) for each in term["matchExpressions"]} for term in terms
+        ]
 
     async def request(self, method, path, body=None, kind=None):
         name, body = path.removesuffix("/status").rpartition("/")[2], json.loads(json.dumps(body))

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nrt_operator.core.cluster.manifests import Template
-from nrt_operator.core.cluster.selection import parse_selection
-from nrt_operator.core.reports.capacity import shape_of
+from nrt_operator.core.cluster.manifests import template_of_limits
+from nrt_operator.core.cluster.requests import CountedPod
+from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.values import shape
 from nrt_operator.core.values.errors import ParseError, quote
 
@@ -16,7 +16,8 @@ _KEYS = ("resources", "nodeSelector", "tolerations")
 class NamedShape(NamedTuple):
     """A pod of one container, as `nrt capacity` makes it from its flags."""
 
-    template: Template
+    pod: CountedPod
+    selection: Selection
     resources: tuple[str, ...]  # Those that the administrator named
 
 
@@ -36,7 +37,4 @@ def _parse_shape(fields: Mapping[str, Any]) -> NamedShape:
     if unknown := [key for key in fields if key not in _KEYS]:
         raise ParseError(f"unknown key {quote(unknown[0])}; a shape takes {', '.join(_KEYS)}")
     resources = shape.mapping(fields.get("resources"))
-    template = shape_of(resources)
-    spec = template.body["spec"] | {key: value for key, value in fields.items() if key != "resources"}
-    parse_selection(spec)  # To raise now, and not at each measurement
-    return NamedShape(template._replace(body={**template.body, "spec": spec}), tuple(resources))
+    return NamedShape(template_of_limits(resources).counted(), parse_selection(fields), tuple(resources))

@@ -4,18 +4,16 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 
 from prometheus_client import Gauge
 
 from nrt_operator.controller.named_shapes import NamedShape
-from nrt_operator.core.planning.survey import Survey
-from nrt_operator.core.reports.capacity import measure
-from nrt_operator.core.reports.explanation import explain_in
+from nrt_operator.core.planning.model import NodeModel
+from nrt_operator.core.reports.capacity import find_stranded
+from nrt_operator.core.reports.verdict import judge
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI
 from nrt_operator.live.cluster_state import ClusterState
-from nrt_operator.live.node_state import NodeState
 from nrt_operator.live.pacing import Pacer, rest_after
 from nrt_operator.service.health import Health
 
@@ -52,13 +50,16 @@ class ShapeMetrics:
     async def reconcile(self) -> None:
         if not self._cluster.synced:
             return
+        self._cluster.expire()
         changed, self._changed, pacer = self._changed, set(), Pacer()
         for name in changed:
             await pacer.pause_if_due()
             self._totals.subtract(self._by_node.pop(name, ()))
-            if (state := self._cluster.nodes.get(name)) and (survey := _survey(state)):
-                self._by_node[name] = self._measure(survey)
+            if (state := self._cluster.nodes.get(name)) and state.node:
+                self._by_node[name] = self._measure(state.full_model(now := self._cluster.clock()))
                 self._totals.update(self._by_node[name])
+                if state.is_catching_up(now):  # Time alone can end the trust in its figures.
+                    self._changed.add(name)
         for name, named in self._shapes.items():
             for gauge in (self._fit, self._node_wide, self._undecided):
                 gauge.labels(name).set(self._totals[gauge, (name,)])
@@ -66,22 +67,15 @@ class ShapeMetrics:
                 amount = self._totals[self._stranded, (name, resource)]
                 self._stranded.labels(name, resource).set(amount / MILLI if resource == CPU else amount)
 
-    def _measure(self, survey: Survey) -> Counter[_Series]:
+    def _measure(self, model: NodeModel) -> Counter[_Series]:
         figures: Counter[_Series] = Counter()
-        for name, named in self._shapes.items():
-            room = measure(explain_in(survey, named.template, {}, "extender"), named.resources).total
-            figures[self._fit, (name,)] = room.copies
-            figures[self._node_wide, (name,)] = room.node_wide_copies
-            figures[self._undecided, (name,)] = not room.exact
-            for resource, leftover in room.resources.items() if room.exact else ():
-                figures[self._stranded, (name, resource)] = leftover.stranded
+        for name, (pod, selection, resources) in self._shapes.items():
+            if selection.obstacle(model.node):
+                continue
+            verdict = judge(pod, model, "extender")
+            figures[self._fit, (name,)] = verdict.copies
+            figures[self._node_wide, (name,)] = verdict.node_wide_copies
+            figures[self._undecided, (name,)] = not verdict.copies_exact
+            for resource, each in find_stranded(pod, verdict, resources).items() if verdict.copies_exact else ():
+                figures[self._stranded, (name, resource)] = each.stranded
         return +figures
-
-
-def _survey(state: NodeState) -> Survey | None:
-    """Gives the one node as the commands would read it, if it has a Node."""
-    if state.node is None:
-        return None
-    node = replace(state.node.node, pods=[pod.counted() for pod in state.live_pods])
-    agents = [pod.agent for pod in state.agents.values() if pod.agent]
-    return Survey([node], {state.name: state.topology} if state.topology else {}, {state.name: agents})

@@ -140,7 +140,12 @@ def test_explain_gives_the_likely_cause_of_a_refusal(cluster, agent, topology):
     for name in "ab":
         run(cluster, manifest(name, container("app", 10)))
     refused("between", "it names its node", container("app", 8))
+    record = "/api/v1/events?fieldSelector=reason=ZonesAtRefusal,involvedObject.name=between"
+    (event,) = wait("the agent's Event", lambda: cluster.api.items(record))
+    assert "Free then: cpu 5 in node-0, 6 in node-1" in event["message"]
     delete(cluster, "a", "b")
+    topology.expect("cpu", [15, 16])
+    assert "free then: cpu node-0 5, node-1 6;" in prose(cluster, "explain", "between")
 
     run(cluster, manifest("shared", container("app", "30500m")))
     refused("late", "no room either", container("app", "1500m"))
@@ -148,17 +153,7 @@ def test_explain_gives_the_likely_cause_of_a_refusal(cluster, agent, topology):
     topology.expect("cpu", [15, 16])
     text = prose(cluster, "explain", "late")
     assert "the kubelet counted pods that the scheduler doesn't count now" in text
-    assert "cpu 1.5 31 node-0 15, node-1 16 500m" in text
-
-    # The agent's Event keeps the figures, which have changed since.
-    for name in ("left", "right"):
-        run(cluster, manifest(name, container("app", 10)))
-    refused("squeezed", "at that moment no zone had more than 6 free", container("app", 8))
-    delete(cluster, "left", "right")
-    topology.expect("cpu", [15, 16])
-    assert "cpu 8 31 node-0 15, node-1 16 node-0 5, node-1 6" in prose(cluster, "explain", "squeezed")
-    (event,) = cluster.api.items("/api/v1/events?fieldSelector=reason=ZonesAtRefusal,involvedObject.name=squeezed")
-    assert "Free then: cpu 5 in node-0, 6 in node-1" in event["message"]
+    assert "cpu 1.5 31 node-0 15, node-1 16, 500m when it refused" in text
 
 
 @pytest.mark.cluster(kubelet={"memoryManagerPolicy": "None", "reservedMemory": []})

@@ -65,7 +65,9 @@ def was_refused(pod: CountedPod) -> bool:
     return pod.failure is not None and pod.failure.reason.startswith(REFUSAL_REASONS)
 
 
-def examine(pod: CountedPod, origin: Origin, model: NodeModel, schedulers: Schedulers, record: RefusalRecord | None = None) -> Refusal:
+def examine(
+    pod: CountedPod, origin: Origin, model: NodeModel, schedulers: Schedulers, record: RefusalRecord | None = None
+) -> Refusal:
     """Sets a refused pod beside its node as that is now, and as the record has it."""
     failure, topology = pod.failure or Failure("", ""), model.topology
     then = {name: max(0, int(limit) - int(used)) for name, used, limit in _OUT_OF_FIGURES.findall(failure.message)}

@@ -167,10 +167,8 @@ def _show_refusal(screen: Screen, refusal: Refusal) -> None:
     screen.prose(
         f"by the kubelet of {refusal.node} with {refusal.reason}: {refusal.message}", 1, Styled("refused:", "red")
     )
-    if recorded := {
-        name: each.kubelet_available_then for name, each in refusal.figures.items() if each.kubelet_available_then
-    }:
-        lists = (f"{name} {', '.join(_by_zone(name, zones))}" for name, zones in recorded.items())
+    recorded = {name: _by_zone(name, each.kubelet_available_then) for name, each in refusal.figures.items()}
+    if lists := [f"{name} {', '.join(zones)}" for name, zones in recorded.items() if zones]:
         screen.prose("; ".join(lists), 1, Styled("free then:", "bold"))
     screen.prose(refusal.cause, 1, Styled("likely cause:", "bold"))
     screen.prose(refusal.fix, 1, Styled("fix:", "green"))

@@ -91,6 +91,11 @@ controller:
   # The controller's config file.
   config:
     wakePeriod: 5s
+    scaleUp: none  # Or cluster-autoscaler or karpenter, to ask it for a node when a pod waits only for a zone.
+    scaleUpAfter: 10s
+    maxStandIns: 16
+    # For metrics of how many more pods fit:
+    # shapes: {train: {resources: {cpu: 16, nvidia.com/gpu: 4}, nodeSelector: {}, tolerations: []}}
     port: 8080
     logFormat: text
     logLevel: info
@@ -104,7 +109,7 @@ controller:
     annotations: {}
   resources:
     requests: {cpu: 10m, memory: 80Mi}
-    limits: {memory: 192Mi}
+    limits: {memory: 1Gi}  # With scaleUp or shapes it watches every pod.
   podSecurityContext:
     seccompProfile: {type: RuntimeDefault}
   securityContext:

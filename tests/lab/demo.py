@@ -1,4 +1,4 @@
-"""Shows the product on three real kubelets: pods that are refused under the plain scheduler run under ours."""
+"""Shows the product on three real kubelets: pods that are refused under the default scheduler run under ours."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from . import picture, sandbox, tools
+from .adoption import start_adopting
 from .api import TOPOLOGIES
 from .cluster import Cluster
 from .fleet import Fleet
@@ -23,13 +24,18 @@ RESIDENTS = (
     manifest("db-1", container("app", 15), nodeName="n2"),
 )
 ARRIVALS = ("train-0", "train-1")
-COLUMNS = "-o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName,PHASE:.status.phase,REASON:.status.reason"
+DAEMON_SET = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1"}
+PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+LIST_PODS = (
+    "kubectl get pods -o custom-columns=NAME:.metadata.name,SCHEDULER:.spec.schedulerName,NODE:.spec.nodeName,"
+    "PHASE:.status.phase,REASON:.status.reason"
+)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", action="store_true", help="end in a shell inside the cluster")
-    parser.add_argument("--picture", type=Path, metavar="FILE", help="draw the last commands' output as an SVG")
+    parser.add_argument("--picture", type=Path, metavar="FILE", help="draw two commands' output as an SVG")
     options = parser.parse_args()
     tools.install()
     try:
@@ -55,50 +61,53 @@ def demonstrate(fleet: Fleet, drawing: Path | None = None) -> None:
     cluster = fleet.cluster
     fleet.start({}, {}, {}, extender=False)
     for node in fleet.nodes:
-        _add_agent_pod(cluster, node)
+        _add_chart_pod(cluster, "agent", node, ownerReferences=[DAEMON_SET])
 
     _say("Some pinned pods run already. n0 has the most free CPUs, but they are split between its zones.")
     for pod in RESIDENTS:
         run(cluster, pod)
     _show_free_cpus(fleet, n0="9,9", n1="0,16", n2="0,16")
 
-    _say("Two pods of 10 CPUs arrive. The plain scheduler sees 18 free on n0, and its kubelet refuses both.")
+    _say("Two pods of 10 CPUs arrive. The default scheduler sees 18 free on n0, and its kubelet refuses both.")
     assert _submit_arrivals(fleet) == ["Failed", "Failed"]
-    _show(cluster, f"kubectl get pods {COLUMNS}")
+    _show(cluster, LIST_PODS)
     delete(cluster, *ARRIVALS)
 
-    _say("The same scheduler, with nrt extender beside it, and the same pods.")
-    fleet.start_scheduler(extender=True)
+    _say("Our scheduler starts, and adopts new pods. The same two arrive again, and still name no scheduler.")
+    start_adopting(fleet)
+    _add_chart_pod(cluster, "scheduler", "n1", annotations={"nrt-operator/adopts": "all"})
     assert _submit_arrivals(fleet) == ["Running", "Running"]
-    _show(cluster, f"kubectl get pods {COLUMNS}")
+    _show(cluster, LIST_PODS)
     _show_free_cpus(fleet, n0="9,9", n1="0,6", n2="0,6")
 
     _say("Pod `big` wants 12 CPUs, which no zone has. It waits, and isn't refused.")
     fleet.submit(manifest("big", container("app", 12)))
     fleet.expect(admitted=len(RESIDENTS) + len(ARRIVALS), unschedulable=1)
-    _show(cluster, "nrt zones -r cpu")
-    _show(cluster, "nrt explain big --make-room", exit_code=1)
-    _show(cluster, f"nrt capacity --cpu 4 --memory 4Gi -r {GPU}=2")
+    commands = {"nrt zones -r cpu": 0, "nrt explain big --make-room": 1}
+    for command, exit_code in commands.items():
+        _show(cluster, command, exit_code)
     if drawing:
-        picture.draw(cluster, ["kubectl nrt zones -r cpu", "kubectl nrt explain big --make-room"], drawing)
+        picture.draw(cluster, [f"kubectl {command}" for command in commands], drawing)
+    delete(cluster, "big")
 
-    _say("Pod `render` goes, and `big` runs in its zone.")
-    delete(cluster, "render")
-    settle(cluster, "big", "Running")
-    _show_free_cpus(fleet, n0="9,4", n1="0,6", n2="0,6")
-    _show(cluster, "nrt holders n0")
+    _say("Could n0 be drained? The other nodes have 6 CPUs free each, so `infer` would find a zone and `render` none.")
+    _show(cluster, "nrt explain --drain n0", exit_code=1)
+
+    _say("Pod `urgent` wants 12 CPUs too, and has a higher priority. One pod is preempted to free a zone for it.")
+    cluster.api.create(PRIORITY_CLASSES, {"metadata": {"name": "demo-urgent"}, "value": 1000})
+    fleet.submit(manifest("urgent", container("app", 12), priorityClassName="demo-urgent"))
+    settle(cluster, "urgent", "Running")
+    _show(cluster, LIST_PODS)
 
 
-def _add_agent_pod(cluster: Cluster, node: str) -> None:
-    """The lab's agents are processes. `nrt` looks for the pods that the chart would run them in."""
-    pod = manifest(f"agent-{node}", {"name": "agent", "image": "app"}, nodeName=node)
-    pod["metadata"]["labels"] = {"app.kubernetes.io/name": "nrt-operator", "app.kubernetes.io/component": "agent"}
-    pods = "/api/v1/namespaces/kube-system/pods"
+def _add_chart_pod(cluster: Cluster, component: str, node: str, **metadata: object) -> None:
+    """The lab runs the components as processes. `nrt` looks for the pods that the chart would run them in."""
+    name, pods = f"{component}-{node}", "/api/v1/namespaces/kube-system/pods"
+    pod = manifest(name, {"name": component, "image": "app"}, nodeName=node)
+    labels = {"app.kubernetes.io/name": "nrt-operator", "app.kubernetes.io/component": component}
+    pod["metadata"] |= {"labels": labels} | metadata
     cluster.api.create(pods, pod)
-    wait(
-        f"the agent's pod on {node}",
-        lambda: cluster.api.get(f"{pods}/agent-{node}")["status"]["containerStatuses"][0]["ready"],
-    )
+    wait(f"pod {name}", lambda: cluster.api.get(f"{pods}/{name}")["status"]["containerStatuses"][0]["ready"])
 
 
 def _submit_arrivals(fleet: Fleet) -> list[str]:

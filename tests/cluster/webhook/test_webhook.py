@@ -13,8 +13,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from lab.adoption import Webhook
 from lab.api import HOST
-from lab.services import Controller
 from lab.waiting import wait
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.login import log_in
@@ -24,10 +24,6 @@ from nrt_operator.webhook.certificates import CONFIGURATIONS, LIFETIME, MAX_TRUS
 NAME = "zzzz-nrt-operator-adopt"
 SERVICE = "adopt.topology.svc"
 POD = {"metadata": {"labels": {"app": "a"}}, "spec": {"schedulerName": "default-scheduler"}}
-
-
-class Webhook(Controller):
-    command = "webhook"
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The flags that every command which reads a cluster shares with kubectl, and the connection that they describe."""
 
 import functools
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from nrt_operator.kube.blocking_client import Progress
 LOGIN_FLAGS = ("kubeconfig", "context", "as_user", "as_groups", "request_timeout")  # The arguments of `log_in`
 
 _WARNINGS_SHOWN = 10
+_GC_THRESHOLD = 200_000  # At the default of 700, looking for cycles slows a command down on a large cluster.
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(FOR_PEOPLE + FOR_PROGRAMS), default="table", help="The format of the answer."
@@ -59,6 +61,7 @@ def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
     @connection_options
     @functools.wraps(command)
     def connected(**arguments: Any) -> None:
+        gc.set_threshold(_GC_THRESHOLD)
         flags = {name: arguments.pop(name) for name in ("selector", *LOGIN_FLAGS)}
         with (
             _progress() as progress,

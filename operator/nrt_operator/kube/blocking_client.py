@@ -8,6 +8,7 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 
 import aiohttp
+import orjson
 
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.kube.client import ApiServer, Body, UnreachableError
@@ -163,7 +164,7 @@ class BlockingClient:
 
 async def _connect(login: Login) -> ApiServer:
     """Makes the client inside its loop, as aiohttp requires."""
-    return ApiServer(login)
+    return ApiServer(login, orjson.loads)
 
 
 async def _next(events: AsyncIterator[Body]) -> Body | None:

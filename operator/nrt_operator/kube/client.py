@@ -1,7 +1,7 @@
 """A small asynchronous client of the API server. The `kubernetes` package's would cost each agent 17 MiB."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -59,8 +59,8 @@ class ApiBackoff:
 class ApiServer:
     """A client that sends and receives JSON, and turns every failure into an ApiError."""
 
-    def __init__(self, login: Login) -> None:
-        self.login = login
+    def __init__(self, login: Login, decode: Callable[[bytes], Body] = json.loads) -> None:
+        self.login, self._decode = login, decode
         self._session = open_session(login)
 
     async def aclose(self) -> None:
@@ -71,8 +71,7 @@ class ApiServer:
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         headers = {"Content-Type": kind, **options.pop("headers", {})}
         async with self._send(method, path, data=data, headers=headers, **options) as reply:
-            answer: Body = json.loads(await reply.read())
-            return answer
+            return self._decode(await reply.read())
 
     async def events(self, path: str, **options: Any) -> AsyncGenerator[Body]:
         """Yields the events of one watch, until the server ends it."""

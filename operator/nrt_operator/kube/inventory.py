@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
@@ -96,9 +97,11 @@ class Inventory:
     ) -> Survey:
         """Reads the named nodes, or else all, with their pods and objects. The options add those parts of a survey."""
         notes = _PodNotes(self._budgets() if budgets else {}, origins)
-        nodes = self._with_pods(self._read_nodes(only), finished_pods, notes.take)
-        topologies = self._read_topologies({node.name for node in nodes}, each=bool(only))
-        return self._survey(nodes, topologies, notes, finished_pods)
+        nodes, beside = self._read_nodes(only), ThreadPoolExecutor(1)  # The server prepares the two lists at once.
+        topologies = beside.submit(self._read_topologies, {node.name for node in nodes}, each=bool(only))
+        beside.shutdown(wait=False)
+        nodes = self._with_pods(nodes, finished_pods, notes.take)
+        return self._survey(nodes, topologies.result(), notes, finished_pods)
 
     def survey_objects(self, only: Sequence[str]) -> Survey:
         """Reads the named objects, or else all, with their nodes' pods. Of a Node it reads only the cordon."""

@@ -1,7 +1,7 @@
 """Whether several sets of pods all fit at once: a placement that shows it, or a proof that there is none."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import add, le, mul
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from nrt_operator.core.admission.fit import Answer
 from nrt_operator.core.cluster.requests import total
 from nrt_operator.core.cluster.rollouts import NO_ROLLOUT
 from nrt_operator.core.planning.model import NodeModel
-from nrt_operator.core.planning.node_wide import free_for_pods
+from nrt_operator.core.planning.node_wide import open_books
 from nrt_operator.core.planning.sets import Models, PodSet, Spot, place, remove
 
 # What one search may spend before it gives up
@@ -33,25 +33,28 @@ class Plan(NamedTuple):
 
 def place_together(models: Models, sets: Sequence[PodSet]) -> Plan:
     """Places all the sets. It tries a few likely orders, and then every placement if there are few enough."""
-    best = None
-    for order in _likely_orders(sets):
-        plan = _first_fit(models, order)
-        if plan.answer != "unknown":
-            return plan
-        best = plan if best is None or len(plan.spots) > len(best.spots) else best
-    assert best is not None
-    if any(pods.rollout.old for pods in sets):
+    first, *other_orders = _likely_orders(sets)
+    best, waiting = _first_fit(models, first), [pods for pods in sets if pods.count]
+    if best.answer != "unknown":
+        return best
+    rolling = any(pods.rollout.old for pods in sets)
+    if not (rolling or _can_search(waiting)) and _exceed_totals(models, waiting, best):
+        return best._replace(answer="no")
+    for order in other_orders:
+        best = max(best, _first_fit(models, order), key=lambda plan: len(plan.spots))
+        if best.answer == "yes":
+            return best
+    if rolling:
         return best._replace(answer="no") if _rollouts_fail(models, sets) else best
-    waiting = [pods for pods in sets if pods.count]
     pinned = [pods for pods in waiting if pods.pod.shape.pinned]
     # The other pods only take node-wide room, so a search without them is far smaller and often settles it.
-    for searched in [waiting] if len(pinned) in (0, len(waiting)) else [pinned, waiting]:
+    for searched in filter(_can_search, [waiting] if len(pinned) in (0, len(waiting)) else [pinned, waiting]):
         answer, arrivals = _search(models, searched)
         if answer == "no":
             return best._replace(answer="no")
-        if answer == "yes" and (plan := _first_fit(models, _largest_first(sets), arrivals)).answer == "yes":
+        if answer == "yes" and (plan := _first_fit(models, first, arrivals)).answer == "yes":
             return plan
-    return best._replace(answer="no") if _exceed_totals(models, waiting) else best
+    return best._replace(answer="no") if _can_search(waiting) and _exceed_totals(models, waiting, best) else best
 
 
 def _largest_first(sets: Sequence[PodSet]) -> list[PodSet]:
@@ -65,11 +68,11 @@ def _largest_first(sets: Sequence[PodSet]) -> list[PodSet]:
     return sorted(sets, key=size, reverse=True)
 
 
-def _likely_orders(sets: Sequence[PodSet]) -> Iterator[Sequence[PodSet]]:
+def _likely_orders(sets: Sequence[PodSet]) -> list[Sequence[PodSet]]:
     by_size = _largest_first(sets)
     pickiest_first = sorted(by_size, key=lambda pods: len(pods.nodes))
     rollouts_first = sorted(by_size, key=lambda pods: not pods.rollout.old)  # They may leave more room than they take.
-    return iter(dict.fromkeys(map(tuple, (pickiest_first, by_size, rollouts_first, sets))))
+    return list(dict.fromkeys(map(tuple, (pickiest_first, by_size, rollouts_first, sets))))
 
 
 def _first_fit(before: Models, order: Sequence[PodSet], arrivals: Sequence[_Arrival] = ()) -> Plan:
@@ -114,10 +117,13 @@ def _rollouts_fail(models: Models, sets: Sequence[PodSet]) -> bool:
     return fails(sets, sets)
 
 
+def _can_search(sets: Sequence[PodSet]) -> bool:
+    """Whether a search has any chance to get to its end. It tries at least a few pods of each set on each node."""
+    return len(sets) <= MAX_SETS and 3 * sum(len(pods.nodes) for pods in sets) <= MAX_ADMISSIONS
+
+
 def _search(models: Models, sets: Sequence[PodSet]) -> tuple[Answer, Sequence[_Arrival]]:
     """Tries every way to share the pods out among the nodes, and every order in which they can come to each."""
-    if len(sets) > MAX_SETS:
-        return "unknown", ()
     wanted, loads, budget = tuple(pods.count for pods in sets), {}, _Budget(MAX_ADMISSIONS)
     for name, model in models.items():
         loads[name] = _loads(model, sets, budget)
@@ -178,13 +184,16 @@ def _outweigh(sets: Sequence[PodSet], loads: Sequence[Sequence[_Counts]]) -> boo
     return False
 
 
-def _exceed_totals(models: Models, sets: Sequence[PodSet]) -> bool:
-    """Whether the pods request more than is free node-wide, or those of one kind don't fit even alone."""
+def _exceed_totals(models: Models, sets: Sequence[PodSet], tried: Plan) -> bool:
+    """Whether the pods request more than is free node-wide, or a kind that `tried` left out doesn't fit even alone."""
     nodes = [models[name].node for name in {name for pods in sets for name in pods.nodes}]
     requested = total({name: size * pods.count for name, size in pods.pod.requests.items()} for pods in sets)
-    if any(amount > sum(free_for_pods(name, node) for node in nodes) for name, amount in requested.items()):
-        return True
+    for name, pod in {name: pods.pod for pods in sets for name, size in pods.pod.requests.items() if size}.items():
+        if requested[name] > sum(open_books(pod, node).free[name] for node in nodes):
+            return True
     kinds: dict[object, list[PodSet]] = {}
     for pods in sets:
         kinds.setdefault(_kind(pods), []).append(pods)
-    return any(_first_fit(models, alike).answer == "no" for alike in kinds.values())
+    placed = Counter(spot.key for spot in tried.spots)
+    lacking = (alike for alike in kinds.values() if any(placed[pods.key] < pods.count for pods in alike))
+    return any(_first_fit(models, alike).answer == "no" for alike in lacking)

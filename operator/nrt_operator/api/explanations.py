@@ -121,7 +121,7 @@ class WaitingPods(NamedTuple):
 
     @property
     def unplaced(self) -> Sequence[str]:
-        """Those that were found no place."""
+        """The pods that found no place."""
         return self.names[len(self.explanation.placement) :]
 
 

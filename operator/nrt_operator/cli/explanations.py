@@ -156,7 +156,7 @@ def _show_pod(screen: Screen, explanation: Explanation) -> None:
 
 
 def _describe_home(admitted: Admitted) -> str:
-    """A pod is "in" zones only if it has CPUs of its own in each. Otherwise this names what is there."""
+    """Says where a pod runs. It is "in" zones only if it has CPUs of its own in each."""
     node, zones = admitted
     if all(CPU in resources for resources in zones.values()):
         return f"{node}, in {' and '.join(zones)}" if zones else node

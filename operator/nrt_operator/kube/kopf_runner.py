@@ -66,7 +66,7 @@ class Watches:
         page_size: int | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`on_error` gets None once every watch works again. `page_size` is for lists that grow with the cluster."""
+        """Reports errors to `on_error`, and None once all is well. `page_size` is for lists that can be long."""
         self._login, self._registry, self._caches = login, registry, caches
         self._page_size, self._clock = page_size, clock
         self._sessions = KopfSession(login, caches, on_error, clock)

@@ -34,8 +34,6 @@ FORMAT = 1
 
 MAX_ZONES = MAX_RESOURCES = 128  # The object grows with their product.
 
-Json = Mapping[str, object]
-
 
 def encode_capture(snapshot: Snapshot) -> schema.Capture:
     node, ledgers = snapshot.node, snapshot.ledgers

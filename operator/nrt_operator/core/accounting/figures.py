@@ -31,7 +31,7 @@ ByNode = dict[tuple[int, str], Figures]  # By NUMA node and resource
 
 
 @dataclass(frozen=True)
-class Zone:
+class ZoneAccount:
     """A NUMA node and its figures."""
 
     node: NumaNode
@@ -43,7 +43,7 @@ class Zone:
 class Account:
     """What a snapshot comes to: the zones' figures, and who holds the rest."""
 
-    zones: Sequence[Zone]
+    zones: Sequence[ZoneAccount]
     managers: Managers
     holdings: Sequence[Holding]
     missing_ledgers: Sequence[str]  # The fields of Ledgers that were needed and not there
@@ -77,7 +77,7 @@ def account(snapshot: Snapshot, caches: PodCaches | None = None) -> Account:
 
     resources, groups = sorted({resource for _, resource in figures}), memory_groups(blocks, ledgers.memory)
     zones = [
-        Zone(
+        ZoneAccount(
             node,
             {name: _bounded(figures.get((node.id, name)), unlisted[node.id, name]) for name in resources},
             groups.get(node.id, ()),

@@ -37,7 +37,7 @@ class Holding(NamedTuple):
     ended: bool = False  # It holds only because the kubelet isn't known to purge.
 
 
-def find_holdings(snapshot: Snapshot, managers: Managers, caches: PodCaches | None = None) -> list[Holding]:
+def find_holdings(snapshot: Snapshot, managers: Managers, caches: PodCaches) -> list[Holding]:
     """Raises KubeletStartingError if a pod is in doubt and the kubelet lists none, so can have admitted none."""
     recorded = snapshot.ledgers.pods
     pods = [pod for pod in snapshot.pods if not pod.outdated_mirror]
@@ -63,7 +63,7 @@ def find_holdings(snapshot: Snapshot, managers: Managers, caches: PodCaches | No
             listed[pod.uid] = grants
 
     live = [pod for pod in pods if not pod.finished]
-    holdings = _live_holdings(snapshot, managers, live, listed, caches or PodCaches())
+    holdings = _live_holdings(snapshot, managers, live, listed, caches)
     holdings += map(_count_pool_once, _unknown_holdings(snapshot, unknown_listed, unknown))
     if not snapshot.kubelet_purges:
         holdings += map(_count_pool_once, _ended_holdings(snapshot, {holding.uid for holding in holdings}))

@@ -42,7 +42,7 @@ def held_memory(
     return held
 
 
-def memory_groups(blocks: Iterable[MemoryBlock], ledger: MemoryLedger | None = None) -> Mapping[int, tuple[int, ...]]:
+def memory_groups(blocks: Iterable[MemoryBlock], ledger: MemoryLedger | None) -> Mapping[int, tuple[int, ...]]:
     """For each node that a block on several nodes touches, the nodes that its memory is given out with.
 
     The kubelet records them as `cells`: those of the node's latest block, until its last block is released. So a

@@ -16,7 +16,7 @@ class DisruptionBudget(NamedTuple):
     disrupted: frozenset[str] = frozenset()  # The names of pods that `allowed` counts as evicted already
 
     def covers(self, labels: Mapping[str, str]) -> bool:
-        """For a pod of its namespace."""
+        """Whether it protects a pod of its namespace that has these labels."""
         return self.selector is not None and all(requirement.matches(labels) for requirement in self.selector)
 
 

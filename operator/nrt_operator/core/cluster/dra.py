@@ -88,7 +88,7 @@ class DraStock(NamedTuple):
     unit: str
 
 
-class Room(NamedTuple):
+class FreeDevices(NamedTuple):
     """Bounds on how many devices are free."""
 
     least: int
@@ -108,7 +108,7 @@ class NodeDevices:
     def serves_cpus(self) -> bool:
         return any(device.driver == CPU_DRIVER for device in self.devices)
 
-    def room_for(self, resource: str) -> Room | None:
+    def room_for(self, resource: str) -> FreeDevices | None:
         """How many devices are free for an extended resource. The newest class that serves it counts, if any does."""
         serving = [
             candidate
@@ -121,7 +121,7 @@ class NodeDevices:
         local, remote = (list(filter(chosen.may_select, devices)) for devices in (self.devices, self.remote))
         certain = sum(device.countable and not device.uses for device in local)
         possible = sum(not (device.countable and device.uses) for device in (*local, *remote))
-        return Room(certain if chosen.wholly_read and self.claims_known else 0, possible)
+        return FreeDevices(certain if chosen.wholly_read and self.claims_known else 0, possible)
 
     def stocks(self, topology: Topology | None) -> list[DraStock]:
         places = defaultdict(list)

@@ -57,7 +57,7 @@ class Occupancy:
 
 
 def find_occupancy(topology: Topology, pods: Iterable[Pod], dra: NodeDevices | None = None) -> Occupancy:
-    """With `dra`, claims are put in their devices' zones."""
+    """Tells who holds what on a node. With `dra`, claims are put in their devices' zones."""
     by_key = {pod.key: pod for pod in pods}
     occupancy = _from_annotation(topology, by_key)
     shares = _with_claims(occupancy.shares, dra, topology, by_key) if dra and dra.devices else occupancy.shares
@@ -108,7 +108,7 @@ def _zone_order(share: Share) -> tuple[bool, int, list[tuple[int, str]]]:
 def _with_claims(
     shares: Sequence[Share], dra: NodeDevices, topology: Topology, pods: Mapping[PodName, Pod]
 ) -> Iterator[Share]:
-    """The kubelet tells which container has a claim's device, and the API where that is. Either may lack it."""
+    """Puts each claim in its zone. The kubelet tells which container has it and the API where it is, if they know."""
     containers = {(share.owner, claim): share for share in shares for claim in share.claims}
     placed = set()
     for device in dra.devices:

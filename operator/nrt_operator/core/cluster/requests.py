@@ -76,14 +76,14 @@ class CountedPod:
         return self.changed(pod=replace(self.pod, namespace=namespace, name=name, **fields))
 
     def changed(self, **fields: Any) -> "CountedPod":
-        """Like `dataclasses.replace`, for fields that leave its shape as it is, which spares working that out again."""
+        """Gives a copy with other values for fields that leave its shape as it is, which spares working that out."""
         copy = replace(self, **fields)
         vars(copy)["shape"] = self.shape
         return copy
 
 
 def count_pod(body: _Body, version: Version = ()) -> CountedPod:
-    """From a pod that the API server has validated and defaulted. `version` is that of its node."""
+    """Counts a pod that the API server has validated and defaulted. `version` is that of its node."""
     metadata, spec, status, pod = body["metadata"], body["spec"], body.get("status") or {}, parse_pod(body)
     reports = {
         report["name"]: report
@@ -205,7 +205,7 @@ def _sizes(wanted: Amounts, spec: _Body, status: _Body) -> _Sizes:
 
 
 def _add_up(kinds: Sequence[ContainerKind], sizes: Sequence[_Sizes], infeasible: bool, version: Version) -> Amounts:
-    """AggregateContainerRequests: each container at its largest size, or from 1.37 the largest of three sums."""
+    """Adds up the containers as AggregateContainerRequests does: each at its largest, or from 1.37 the largest sum."""
     if version < _SUMS_RESIZES_BY_POD:
         return peak(
             (kind, size.wanted if kind == "init" else size.largest(infeasible))

@@ -35,7 +35,7 @@ class Requirement(NamedTuple):
     values: Sequence[str]
 
     def __str__(self) -> str:
-        """As the API server takes it in a label selector."""
+        """Writes it as the API server takes it in a label selector."""
         if self.operator in ("Exists", "DoesNotExist"):
             return self.key if self.operator == "Exists" else f"!{self.key}"
         return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
@@ -72,7 +72,7 @@ class Toleration(NamedTuple):
     effect: str = ""
 
     def tolerates(self, taint: Taint) -> bool:
-        """ToleratesTaint in k8s.io/api/core/v1/toleration.go."""
+        """Whether it tolerates the taint, as in ToleratesTaint in k8s.io/api/core/v1/toleration.go."""
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
         if self.operator in ("Gt", "Lt"):
@@ -124,7 +124,7 @@ class Selection:
 
 
 def parse_selection(spec: Mapping[str, object]) -> Selection:
-    """Raises ParseError for what the API server would refuse."""
+    """Reads what a pod's spec says about its node. Raises ParseError for what the API server would refuse."""
     affinity = shape.mapping(shape.mapping(spec.get("affinity")).get("nodeAffinity"))
     required, preferred = affinity.get(_REQUIRED), map(shape.mapping, shape.sequence(affinity.get(_PREFERRED)))
     terms = shape.sequence(shape.mapping(required).get("nodeSelectorTerms"))

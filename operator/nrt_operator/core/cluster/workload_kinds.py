@@ -123,7 +123,7 @@ def _replicated(spec: Section, default: int = 1) -> _Groups:
 
 
 def _job(spec: Section, status: Section | None = None, jobs: int = 1) -> _Groups:
-    """A Job runs `parallelism` pods at once, but no more than it has completions left."""
+    """Counts the pods of that many Jobs. Each runs `parallelism` at once, up to the completions that it has left."""
     parallelism = spec.number("parallelism", 1)
     left = spec.number("completions", parallelism) - (status.number("succeeded", 0) if status else 0)
     yield PodGroup(spec.at("template", "spec"), jobs * max(0, min(parallelism, left)))
@@ -135,7 +135,7 @@ def _job_set(spec: Section) -> _Groups:
 
 
 def _leader_worker_set(spec: Section) -> _Groups:
-    """`size` includes the leader, which is made from the workers' template unless it has its own."""
+    """Counts groups of `size` pods. One is the leader, made from the workers' template unless it has its own."""
     groups, group = spec.number("replicas", 1), spec.at("leaderWorkerTemplate")
     workers = max(1, group.number("size", 1))
     if group.at("leaderTemplate").fields:
@@ -145,7 +145,7 @@ def _leader_worker_set(spec: Section) -> _Groups:
 
 
 def _ray_cluster(spec: Section) -> _Groups:
-    """As GetWorkerGroupDesiredReplicas in KubeRay counts the workers."""
+    """Counts the head, and the workers as KubeRay's GetWorkerGroupDesiredReplicas does."""
     if spec.at("headGroupSpec").fields:
         yield PodGroup(spec.at("headGroupSpec", "template", "spec"), 1)
     for workers in spec.each("workerGroupSpecs"):
@@ -161,7 +161,7 @@ def _ray_job(spec: Section) -> _Groups:
 
 
 def _training_job(spec: Section) -> _Groups:
-    """Kubeflow's jobs keep their roles under a key such as `pytorchReplicaSpecs`. MPI has no worker by default."""
+    """Counts the roles under a key such as `pytorchReplicaSpecs`. An MPIJob has no worker by default."""
     for key in spec.fields:
         if str(key).endswith("ReplicaSpecs"):
             for role in spec.at(key).fields:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nrt_operator.core.admission.fit import Fit, Shortage, cant_tell
 from nrt_operator.core.admission.refusals import OUT_OF
-from nrt_operator.core.cluster.dra import CLASS_RESOURCE_PREFIX, Room
+from nrt_operator.core.cluster.dra import CLASS_RESOURCE_PREFIX, FreeDevices
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import CountedPod
 from nrt_operator.core.topology.reading import Topology
@@ -20,7 +20,7 @@ class Books(NamedTuple):
 
     requests: Mapping[str, int]
     free: Mapping[str, int]  # At most, where DRA serves the resource
-    from_dra: Mapping[str, Room]
+    from_dra: Mapping[str, FreeDevices]
 
     @property
     def shortages(self) -> list[Shortage]:
@@ -39,7 +39,7 @@ def open_books(pod: CountedPod, node: ClusterNode, unclaimed: Sequence[CountedPo
     for name in requests:
         if room := _dra_room(name, node):
             taken = sum(other.requests.get(name, 0) for other in unclaimed)
-            from_dra[name] = Room(max(0, room.least - taken), max(0, room.most - taken))
+            from_dra[name] = FreeDevices(max(0, room.least - taken), max(0, room.most - taken))
     return Books(
         requests, {name: from_dra[name].most if name in from_dra else node.free(name) for name in requests}, from_dra
     )
@@ -81,14 +81,14 @@ def free_for_pods(resource: str, node: ClusterNode) -> int:
     return served.most if served else node.free(resource)
 
 
-def _dra_room(resource: str, node: ClusterNode) -> Room | None:
+def _dra_room(resource: str, node: ClusterNode) -> FreeDevices | None:
     """The scheduler and the kubelet defer to DRA for an extended resource of which the Node has none."""
     if "/" not in resource or node.allocatable.get(resource):
         return None
     if node.dra:
         return node.dra.room_for(resource)
     may_be_served = resource.startswith(CLASS_RESOURCE_PREFIX) or node.kubelet_version >= _DRA_SERVES_EXTENDED_FROM
-    return Room(0, 2**31) if may_be_served else None
+    return FreeDevices(0, 2**31) if may_be_served else None
 
 
 def _describe(short: Sequence[Shortage]) -> str:

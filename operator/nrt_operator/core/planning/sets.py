@@ -37,7 +37,7 @@ class PodSet:
     def add_to(self, model: NodeModel) -> tuple[Fit, NodeModel | None]:
         """Tells whether one more fits, and if so gives the node with it."""
         fit, number = self.fit(model), 0 if self.per_node else len(model.added)
-        return fit, model.with_admitted(self._copy(model, number)) if fit.answer == "yes" else None
+        return fit, model.with_pod(self._copy(model, number), self.scheduler) if fit.answer == "yes" else None
 
     def _copy(self, model: NodeModel, number: int) -> CountedPod:
         return self.pod_on(model.node.kubelet_version).named("", f"{self.key}#{number}")

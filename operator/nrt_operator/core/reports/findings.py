@@ -107,7 +107,7 @@ def is_meant_to_align(topology: Topology) -> bool:
 
 
 def _lag(distrust: Distrust | None) -> _Problems:
-    """The other causes of distrust have findings of their own."""
+    """Finds an object that doesn't cover its pods. The other causes of distrust have findings of their own."""
     if distrust in (Distrust.BEHIND, Distrust.NO_COVERAGE):
         message = f"{distrust}, so it can't be told whether a pinned pod fits there"
         yield "untrusted", message, "check that the agent runs, and read its log"

@@ -43,7 +43,7 @@ def empty_copy(model: NodeModel, number: int) -> NodeModel:
 
 
 def count_new_nodes(models: Models, pods: PodSet, placed: int, selection: Selection) -> list[NewNodes]:
-    """For each pool that the set may use, the new nodes that its other pods need. The smallest numbers come first."""
+    """Counts the new nodes that the rest of the set needs, in each pool that it may use. The fewest come first."""
     pools: dict[object, NodeModel] = {}
     for model in () if pods.per_node else models.values():
         sizes = frozenset(item for item in model.node.allocatable.items() if not is_memory(item[0]))

@@ -37,7 +37,7 @@ class Outlook:
 
 
 def look_ahead(
-    survey: Survey, explanations: Sequence[Explanation], *, find_room: bool, complete: bool = True
+    survey: Survey, explanations: Sequence[Explanation], *, find_room: bool, complete: bool
 ) -> list[Outlook]:
     """Places the pods of all the templates together. `complete` is False if some workload had to be skipped."""
     sets = {_pod_set(str(index), each): each for index, each in enumerate(explanations)}

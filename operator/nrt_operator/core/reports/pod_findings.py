@@ -123,7 +123,7 @@ def _why_unpinned(pod: Pod, wanting: list[Container], model: NodeModel, topology
 
 
 def _why_split(pod: Pod, wanting: list[Container], model: NodeModel, topology: Topology) -> tuple[str, str] | None:
-    """Only a container that one zone could hold counts as split."""
+    """The cause and the fix, if a container spans zones though one zone could hold it."""
     policy = topology.config.topology_policy if topology.config else None
     if policy not in ("none", "best-effort"):
         return None

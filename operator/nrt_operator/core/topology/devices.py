@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from nrt_operator.core.accounting.devices import DeviceGroup
 from nrt_operator.core.values.errors import ParseError, quote
 
-__all__ = ["DeviceGroup", "decode_devices", "encode_devices"]
-
 _NO_TOPOLOGY, _NEVER_SEEN = "-", "?"
 _GROUP = re.compile(r"(-|\?|\d{1,4}(?:\+\d{1,4})*)=(\d{1,9})/(\d{1,9})/(\d{1,9})", re.ASCII)
 

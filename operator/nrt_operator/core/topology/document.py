@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nrt_operator.core.accounting.figures import Account, Figures, Zone, account
+from nrt_operator.core.accounting.figures import Account, Figures, ZoneAccount, account
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig, Machine, Node, Snapshot
 from nrt_operator.core.topology.coverage import encode_coverage
@@ -42,7 +42,8 @@ class Report(NamedTuple):
 
 
 def describe(snapshot: Snapshot, options: Options, caches: PodCaches | None = None) -> Report:
-    """Raises KubeletStartingError if the snapshot doesn't tell what is held."""
+    """Builds the node's object. Raises KubeletStartingError if the snapshot doesn't tell what is held."""
+    caches = caches or PodCaches()
     result, machine, config = account(snapshot, caches), snapshot.machine, snapshot.config
     resources = [name for name in result.zones[0].resources if _is_published(name, result, options)]
     attributes = _kubelet_attributes(snapshot, result) | _resource_attributes(result, options)
@@ -165,7 +166,7 @@ def _decode_options(text: str) -> dict[str, str]:
     return {name: value for name, _, value in (pair.partition("=") for pair in text.split(",") if pair)}
 
 
-def _metadata(snapshot: Snapshot, result: Account, options: Options, caches: PodCaches | None) -> Metadata:
+def _metadata(snapshot: Snapshot, result: Account, options: Options, caches: PodCaches) -> Metadata:
     machine = snapshot.machine
     free_cpus = ",".join(str(zone.resources[names.CPU].available) for zone in result.zones)
     annotations = {names.FREE_CPUS_ANNOTATION: free_cpus}
@@ -186,7 +187,7 @@ def own_metadata(node: Node, annotations: dict[str, str]) -> Metadata:
     return metadata
 
 
-def _zone(index: int, zone: Zone, machine: Machine, resources: Iterable[str], vector: str | None) -> ZoneInfo:
+def _zone(index: int, zone: ZoneAccount, machine: Machine, resources: Iterable[str], vector: str | None) -> ZoneInfo:
     zone_of = machine.zone_of_node
     attributes = {names.NUMA_NODE_ID: str(zone.node.id)}
     if zone.node.socket is not None:

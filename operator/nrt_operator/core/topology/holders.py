@@ -64,13 +64,13 @@ def encode_holders(
     machine: Machine,
     reserved_cpus: Iterable[int],
     max_bytes: int,
-    caches: PodCaches | None = None,
+    caches: PodCaches,
 ) -> str:
     """Over the limit, pods with devices or CPUs stay before those with only memory."""
     pods: dict[str, dict[str, _Entry]] = defaultdict(dict)
     calls = ((holding.key, (holding, machine, max_bytes)) for holding in holdings)
     too_large = set()
-    for name, containers in (caches or PodCaches()).map(_encode_holding, calls):
+    for name, containers in caches.map(_encode_holding, calls):
         if containers is None:
             too_large.add(name)
         elif containers:

@@ -18,7 +18,7 @@ ContainerName = tuple[str, str, str]  # Namespace, pod and container
 _LEB89 = [symbol for symbol in map(chr, range(0x21, 0x7F)) if symbol not in '"&<>\\']
 
 
-class Placement(NamedTuple):
+class EncodedPlacement(NamedTuple):
     """The values of the object's placement attribute and of its zones'."""
 
     metadata: str
@@ -30,21 +30,21 @@ def locate_containers(
     holdings: Iterable[Holding],
     machine: Machine,
     zone_resources: Collection[str],
-    caches: PodCaches | None = None,
+    caches: PodCaches,
 ) -> dict[ContainerName, int]:
     """The scheduler checks the number of containers, so those that hold nothing are put in zone 0."""
     held = {holding.pod.uid: holding.grants for holding in holdings if holding.pod}
     calls = ((pod.uid, (pod, held.get(pod.uid, {}), machine, zone_resources)) for pod in pods)
-    return dict(chain.from_iterable((caches or PodCaches()).map(_locate, calls)))
+    return dict(chain.from_iterable(caches.map(_locate, calls)))
 
 
-def encode_placement(containers: Mapping[ContainerName, int], zone_count: int) -> Placement:
+def encode_placement(containers: Mapping[ContainerName, int], zone_count: int) -> EncodedPlacement:
     keyed = sorted((xxh64_intdigest("\0".join(name).encode()), zone) for name, zone in containers.items())
     indexes = defaultdict(list)
     for index, (_, zone) in enumerate(keyed):
         indexes[zone].append(index)
     busiest = min(indexes, key=lambda zone: (-len(indexes[zone]), zone), default=0)
-    return Placement(
+    return EncodedPlacement(
         f"npv0v001::ve=leb89::cc={len(keyed)}::nn={zone_count}::bn={busiest}",
         {
             zone: "".join(leb89(later - earlier) for earlier, later in pairwise([0, *members]))

@@ -33,11 +33,11 @@ class Portion(NamedTuple):
     lasting: bool = True  # False for memory that only an init container needs
 
 
-def encode_portions(snapshot: Snapshot, account: Account, resources: Sequence[str], caches: PodCaches | None) -> str:
+def encode_portions(snapshot: Snapshot, account: Account, resources: Sequence[str], caches: PodCaches) -> str:
     """Covers the resources that the zones list. An unhealthy device is left out, since nobody would get it."""
     holdings, alike, unhealthy = account.holdings, defaultdict(list), _unhealthy(snapshot, account)
     calls = ((holding.key, (holding.grants, snapshot.machine, resources, unhealthy)) for holding in holdings)
-    for holding, amounts in zip(holdings, (caches or PodCaches()).map(_encode_grants, calls), strict=True):
+    for holding, amounts in zip(holdings, caches.map(_encode_grants, calls), strict=True):
         if amounts:
             alike[amounts].append(pod_token(holding.pod.uid if holding.pod else "/".join(holding.key)))
     return _PREFIX + ";".join(f"{amounts}:{''.join(sorted(tokens))}" for amounts, tokens in sorted(alike.items()))

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
+from nrt_operator.core.accounting.devices import DeviceGroup
 from nrt_operator.core.accounting.figures import Figures
 from nrt_operator.core.accounting.snapshot import TOPOLOGY_POLICIES, KubeletConfig
 from nrt_operator.core.topology.coverage import decode_coverage
-from nrt_operator.core.topology.devices import DeviceGroup, decode_devices
+from nrt_operator.core.topology.devices import decode_devices
 from nrt_operator.core.topology.document import LEGACY_POLICIES, published_attributes, published_config
 from nrt_operator.core.topology.schema import Document, ZoneInfo
 from nrt_operator.core.values import names

@@ -24,7 +24,7 @@ POOL = "karpenter.sh/nodepool"
 
 def outlooks(cluster, *templates, make_room=False):
     explanations = [Explanation(each, cluster, Schedulers({})) for each in templates]
-    return look_ahead(cluster, explanations, find_room=make_room)
+    return look_ahead(cluster, explanations, find_room=make_room, complete=True)
 
 
 def explain(cluster, *templates, **options):
@@ -257,7 +257,7 @@ def test_a_nominated_pod_waits_for_its_victims_and_needs_no_others():
     (alike,) = sort_alike([body], queued=True)
     cluster = occupied(n=[{"low-0": 9}, {"low-1": 9}])
     (outlook,) = look_ahead(
-        cluster, [Explanation(alike.template, cluster, Schedulers({}, "extender"))], find_room=False
+        cluster, [Explanation(alike.template, cluster, Schedulers({}, "extender"))], find_room=False, complete=True
     )
 
     group = present_waiting(alike.names, outlook)

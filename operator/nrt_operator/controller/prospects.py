@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from nrt_operator.controller.bad_nodes import skipping_on_error
 from nrt_operator.controller.wishes import Wish
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import Amounts
@@ -70,12 +71,14 @@ class Surveyor:
             await pacer.pause_if_due()
             if state.node:
                 present.add(state.node.node.labels.get(INSTANCE_TYPE))
-                self._look_at(state, *state.node, found)
+                with skipping_on_error(state.name):
+                    self._look_at(state, *state.node, found)
         for instance_type in self._samples.keys() - present:
-            new_node = self._samples[instance_type].new_node()
-            for wish, prospects in found.items():
-                if _would_hold(new_node, wish):
-                    prospects.instance_types.add(instance_type)
+            sample = self._samples[instance_type]
+            with skipping_on_error(sample.node.name):
+                new_node = sample.new_node()
+                for wish in (wish for wish in found if _would_hold(new_node, wish)):
+                    found[wish].instance_types.add(instance_type)
         return found
 
     def _look_at(

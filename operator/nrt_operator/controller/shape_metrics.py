@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from prometheus_client import Gauge
 
+from nrt_operator.controller.bad_nodes import skipping_on_error
 from nrt_operator.controller.named_shapes import NamedShape
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.reports.capacity import find_stranded
@@ -56,8 +57,10 @@ class ShapeMetrics:
             await pacer.pause_if_due()
             self._totals.subtract(self._by_node.pop(name, ()))
             if (state := self._cluster.nodes.get(name)) and state.node:
-                self._by_node[name] = self._measure(state.full_model(now := self._cluster.clock()))
-                self._totals.update(self._by_node[name])
+                now = self._cluster.clock()
+                with skipping_on_error(name):
+                    self._by_node[name] = self._measure(state.full_model(now))
+                    self._totals.update(self._by_node[name])
                 if state.is_catching_up(now):  # Time alone can end the trust in its figures.
                     self._changed.add(name)
         for name, named in self._shapes.items():

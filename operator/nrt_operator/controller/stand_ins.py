@@ -63,7 +63,7 @@ class StandIns:
 
     def __init__(self, api: ApiServer, cluster: ClusterState, namespace: str, settings: ControllerSettings) -> None:
         self.by_pod: dict[str, StandIn] = {}  # By the UID of the pod that each stands in for
-        self._api, self._namespace, self._owner = api, namespace, settings.stand_in_owner
+        self._api, self._cluster, self._namespace, self._owner = api, cluster, namespace, settings.stand_in_owner
         self._bar_label = NODE_LABEL if settings.scale_up == "karpenter" else HOSTNAME
         cluster.on_pod.append(self._on_pod)
 
@@ -81,7 +81,7 @@ class StandIns:
             "ownerReferences": await self._owners(),
         }
         spec = _spec(wish, narrowed(wish.selection, [Term(requirements, ())]))
-        with unless_overtaken():
+        with unless_overtaken(creating=True):
             await self._api.request("POST", pods_path(self._namespace), {"metadata": metadata, "spec": spec})
             logger.info("asked for a node", extra={"pod": pod.key})
 
@@ -103,7 +103,8 @@ class StandIns:
             logger.info("deleted a stand-in", extra={"pod": stand_in.name})
 
     async def _label(self, node: ClusterNode) -> None:
-        if node.labels.get(NODE_LABEL) != _hostname(node):
+        state = self._cluster.nodes.get(node.name)  # It may have been labelled for another pod since the survey.
+        if state and state.node and state.node.node.labels.get(NODE_LABEL) != _hostname(node):
             labels = {NODE_LABEL: _hostname(node)}
             await self._patch(f"/api/v1/nodes/{segment(node.name)}", {"metadata": {"labels": labels}})
 
@@ -138,12 +139,13 @@ class StandIns:
 
 
 @contextmanager
-def unless_overtaken() -> Iterator[None]:
+def unless_overtaken(*, creating: bool = False) -> Iterator[None]:
     """Suppresses the failure of a write that another controller has made already, or whose object has gone."""
     try:
         yield
     except ApiError as error:
-        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+        has_gone = error.status == HTTPStatus.NOT_FOUND and not creating
+        if error.status != HTTPStatus.CONFLICT and not has_gone:
             raise
 
 

@@ -49,7 +49,7 @@ class Rig:
     def __init__(self, clock, *bodies, scale_up="cluster-autoscaler", **settings):
         self.clock, self.settings = clock, ControllerSettings(scale_up=scale_up, **settings)
         self.stored = {(body["metadata"]["name"], "zones" in body): body for body in bodies}
-        self.events, self.created, self.volumes = [], 0, {}
+        self.events, self.patched, self.created, self.volumes = [], [], 0, {}
         self.restart()
 
     def restart(self):
@@ -103,6 +103,7 @@ class Rig:
         elif method == "DELETE":
             self.remove(self.stored[name, False])
         else:
+            self.patched.append(path)
             stored = self.stored[name, False]
             stored["metadata"]["labels"] |= body.get("metadata", {}).get("labels", {})
             stored["status"] |= body.get("status", {})

@@ -114,6 +114,18 @@ def test_for_karpenter_the_bar_is_a_label_of_ours(clock):
     assert rig.stored["old", False]["metadata"]["labels"]["nrt-operator/hostname"] == "old"
 
 
+def test_each_node_is_labelled_once_for_all_stand_ins(clock):
+    rig = Rig(clock, *fragmented("a"), *fragmented("b"), waiting("one", 10), waiting("two", 10), scale_up="karpenter")
+    assert len(rig.after(10)) == 2
+    assert [path for path in rig.patched if "/nodes/" in path] == ["/api/v1/nodes/a", "/api/v1/nodes/b"]
+
+
+def test_a_node_that_the_model_trips_over_holds_up_no_other(clock, monkeypatch):
+    rig = Rig(clock, *fragmented(), *fragmented("odd"), waiting("big", 10))
+    monkeypatch.setattr(rig.cluster.nodes["odd"], "full_model", lambda _: 1 / 0)
+    assert rig.after(10) == {"big": ASKING}
+
+
 def test_a_volume_narrows_the_choice_and_one_that_is_missing_holds_up_no_other_pod(clock):
     def with_claim(name):
         return waiting(name, 10, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": f"{name}-claim"}}])

@@ -29,7 +29,7 @@ def test_the_quickstarts_kubelet_settings_are_those_that_a_real_kubelet_starts_w
 
 
 def test_the_manuals_pool_renders_and_its_profile_is_the_charts():
-    pools, documented = yaml_in("install.md")
+    (pools,), (documented,) = yaml_in("install.md"), yaml_in("plugin.md")
     objects = render(pools | {"scheduler": {"enabled": True, "kind": "plugin", "name": "topology-aware"}})
     assert ("DaemonSet", "nrt-operator-agent-gpu") in objects
     assert file_in(objects, "nrt-operator-scheduler", "scheduler.yaml")["profiles"] == documented["profiles"]

@@ -80,7 +80,8 @@ def expand(name):
 def documented():
     """Each value in the tables, with the text of its default if the table has that column."""
     rows, has_defaults = {}, False
-    for line in (REPOSITORY / "docs/install.md").read_text().partition("\n## Values\n")[2].splitlines():
+    pages = (REPOSITORY / "docs" / name for name in ("install.md", "plugin.md"))
+    for line in "".join(page.read_text().partition("\n## Values\n")[2] for page in pages).splitlines():
         if line.startswith("| Value |"):
             has_defaults = "| Default |" in line
         elif line.startswith("| `"):

@@ -14,10 +14,10 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from nrt_operator.sources.node_files import LOCAL_FILES
-from nrt_operator.sources.reader_client import MAX_MESSAGE_BYTES, TIMEOUT
+from nrt_operator.sources.reader_client import MAX_MESSAGE_BYTES, MAX_PATHS, TIMEOUT
 
 
 class Reader:
@@ -40,23 +40,29 @@ class Reader:
         message, received, _, _ = socket.recv_fds(connection, MAX_MESSAGE_BYTES, 1)
         for descriptor in received:
             cleanup.callback(os.close, descriptor)
-        method, name = json.loads(message)
-        path, descriptors = Path(name), []
-        reply: dict[str, object] = {"result": None}
+        method, *names = json.loads(message)
+        opened: list[BinaryIO] = []
+        cleanup.callback(lambda: [file.close() for file in opened])
+        replies = [self._answer(method, Path(name), received, opened) for name in names[:MAX_PATHS]]
+        socket.send_fds(connection, [json.dumps(replies).encode()], [file.fileno() for file in opened])
+
+    def _answer(self, method: str, path: Path, received: Sequence[int], opened: list[BinaryIO]) -> dict[str, object]:
+        """The reply about one path. A file that is to go with it is added to `opened`."""
+        result: object = None
         try:
             if method == "open" and self._is_listed(path):
-                descriptors.append(cleanup.enter_context(LOCAL_FILES.open(path)).fileno())
+                opened.append(LOCAL_FILES.open(path))
             elif method == "status" and (self._is_listed(path) or path in self._drop_in_folders):
-                reply = {"result": LOCAL_FILES.status(path)}
+                result = LOCAL_FILES.status(path)
             elif method == "drop_ins" and path in self._drop_in_folders:
-                reply = {"result": list(map(str, LOCAL_FILES.drop_ins(path)))}
+                result = list(map(str, LOCAL_FILES.drop_ins(path)))
             elif method == "watch" and any(path == file.parent for file in self._files):
                 LOCAL_FILES.watch(path, *received)
             else:
-                reply = {"unlisted": True}
+                return {"unlisted": True}
         except OSError as error:
-            reply = {"errno": error.errno}
-        socket.send_fds(connection, [json.dumps(reply).encode()], descriptors)
+            return {"errno": error.errno}
+        return {"result": result}
 
     def _is_listed(self, path: Path) -> bool:
         """Compares with what is really in the folders, so that no `..` leads out of them."""

@@ -70,6 +70,15 @@ def test_every_read_is_as_fresh_as_a_direct_one(rig):
         rig.read(rig.state)
 
 
+def test_files_that_are_opened_together_each_have_their_own_outcome(rig):
+    for name in ("a.conf", "b.conf"):
+        (rig.drop_ins / name).write_text(name)
+    rig.state.unlink()
+    first, missing, last = rig.client.open_each([rig.drop_ins / "b.conf", rig.state, rig.drop_ins / "a.conf"])
+    with first, last:
+        assert (first.read(), type(missing), last.read()) == (b"b.conf", FileNotFoundError, b"a.conf")
+
+
 def test_drop_ins_are_found_as_they_are_directly(rig):
     (rig.drop_ins / "more").mkdir()
     for name in ("20.conf", "more/10.conf", "30.conf.bak"):

@@ -24,7 +24,7 @@ _SPACE = re.compile(r"\s*")
 def read_bytes(path: Path, max_bytes: int, files: NodeFiles = LOCAL_FILES) -> bytes:
     try:
         with files.open(path) as stream:
-            return _read_at_most(stream, str(path), max_bytes)
+            return read_at_most(stream, str(path), max_bytes)
     except OSError as error:
         raise ParseError(f"can't read {path}: {error.strerror}") from error
 
@@ -36,7 +36,7 @@ def read_documents(path: Path, max_bytes: int) -> list[Any]:
 
 def load_documents(stream: BinaryIO, name: str, max_bytes: int) -> list[Any]:
     """The same from a stream."""
-    return _manifests(_read_at_most(stream, name, max_bytes), name)
+    return _manifests(read_at_most(stream, name, max_bytes), name)
 
 
 def read_first_document(path: Path, max_bytes: int = MIB, files: NodeFiles = LOCAL_FILES) -> object:
@@ -58,7 +58,7 @@ def read_mapping(path: Path, max_bytes: int = MIB) -> dict[Any, Any]:
     return documents[0]
 
 
-def _read_at_most(stream: BinaryIO, name: str, max_bytes: int) -> bytes:
+def read_at_most(stream: BinaryIO, name: str, max_bytes: int) -> bytes:
     data = bytearray()
     while chunk := stream.read(_CHUNK_BYTES):  # One read would allocate the whole limit.
         data += chunk

@@ -5,12 +5,12 @@ kubelet's version, since an upgraded kubelet keeps the old one until its next wr
 cpumanager/state/checkpoint.go, memorymanager/state/checkpoint.go and devicemanager/checkpoint/checkpoint.go.
 """
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar
 
 from xxhash import xxh3_128_digest
 
@@ -31,7 +31,7 @@ from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.shape import decode_json, fields, integer, integer_key, mapping, node_ids, sequence, text
 from nrt_operator.sources.allocator import LARGE_BYTES, release_freed_memory
 from nrt_operator.sources.device_memo import DeviceMemo
-from nrt_operator.sources.files import MIB, read_bytes
+from nrt_operator.sources.files import MIB, read_at_most
 from nrt_operator.sources.node_files import LOCAL_FILES, NodeFiles
 
 CPU_STATE = "cpu_manager_state"
@@ -47,39 +47,41 @@ L = TypeVar("L", bound=Ledger)
 class StateFile(Generic[L]):
     """One state file, which is parsed again only when its content has changed."""
 
-    def __init__(self, folder: Path | None, name: str, parse: Callable[[bytes], L], files: NodeFiles) -> None:
+    def __init__(self, folder: Path | None, name: str, parse: Callable[[bytes], L]) -> None:
         self.path = folder / name if folder else None
         self.problem: str | None = None
-        self._parse, self._files = parse, files
+        self._parse = parse
         self._cached: tuple[bytes, L] | None = None  # With the content's hash
-        self._is_large = False
-        self._changed: float | None = None  # When the content that was last read had been written
+        self._large_written: int | None = None  # The mtime of that content, if it is large
 
-    def read(self) -> L | None:
+    def read(self, opened: Mapping[Path, BinaryIO | OSError]) -> L | None:
+        """Reads and closes its own file among those that were opened."""
         if self.path is None:
             return None
-        # Small files can be written twice within a tick of the clock, so only a large one is told by its time.
-        changed = self._last_change(self.path) if self._is_large else None
-        if self._cached and changed and changed == self._changed:
-            return self._cached[1]
         try:
-            data = read_bytes(self.path, MAX_STATE_BYTES, self._files)
-            digest = xxh3_128_digest(data)
-            if self._cached is None or self._cached[0] != digest:
-                self._cached = digest, self._load(data)
-        except ParseError as error:
-            self.problem, self._changed = str(error), None
+            if isinstance(stream := opened[self.path], OSError):
+                raise stream
+            with stream:
+                ledger = self._read(stream)
+        except (OSError, ParseError) as error:
+            self.problem = f"can't read {self.path}: {error.strerror}" if isinstance(error, OSError) else str(error)
             return None
-        self.problem, self._is_large, self._changed = None, len(data) > LARGE_BYTES, changed
-        if self._is_large:
+        self.problem = None
+        return ledger
+
+    def _read(self, stream: BinaryIO) -> L:
+        # Small files can be written twice within a tick of the clock, so only a large one is told by its time.
+        written = os.fstat(stream.fileno()).st_mtime_ns
+        if self._cached and written == self._large_written:
+            return self._cached[1]
+        data = read_at_most(stream, str(self.path), MAX_STATE_BYTES)
+        digest = xxh3_128_digest(data)
+        if self._cached is None or self._cached[0] != digest:
+            self._cached = digest, self._load(data)
+        self._large_written = written if len(data) > LARGE_BYTES else None
+        if self._large_written:
             release_freed_memory()
         return self._cached[1]
-
-    def _last_change(self, path: Path) -> float | None:
-        with suppress(OSError):  # Reading it will tell why.
-            if status := self._files.status(path):
-                return status.changed
-        return None
 
     def _load(self, data: bytes) -> L:
         try:
@@ -93,16 +95,16 @@ class KubeletState:
 
     def __init__(self, state_dir: Path | None, device_plugin_dir: Path | None, files: NodeFiles = LOCAL_FILES) -> None:
         self.files, caches = files, PodCaches()
-        self.cpu = StateFile(state_dir, CPU_STATE, lambda data: parse_cpu_state(decode_json(data), caches), files)
-        self.memory = StateFile(
-            state_dir, MEMORY_STATE, lambda data: parse_memory_state(decode_json(data), caches), files
-        )
-        self.devices = StateFile(device_plugin_dir, DEVICE_STATE, partial(parse_device_state, memo=DeviceMemo()), files)
+        self.cpu = StateFile(state_dir, CPU_STATE, lambda data: parse_cpu_state(decode_json(data), caches))
+        self.memory = StateFile(state_dir, MEMORY_STATE, lambda data: parse_memory_state(decode_json(data), caches))
+        self.devices = StateFile(device_plugin_dir, DEVICE_STATE, partial(parse_device_state, memo=DeviceMemo()))
         self._last = Ledgers()
 
     def read(self) -> Ledgers:
-        """A container gets devices, then CPUs, then memory. Read in reverse, its memory never shows alone."""
-        memory, cpu, devices = self.memory.read(), self.cpu.read(), self.devices.read()
+        """A container gets devices, then CPUs, then memory. Opened in reverse, its memory never shows alone."""
+        paths = [file.path for file in (self.memory, self.cpu, self.devices) if file.path]
+        opened = dict(zip(paths, self.files.open_each(paths), strict=True)) if paths else {}
+        memory, cpu, devices = self.memory.read(opened), self.cpu.read(opened), self.devices.read(opened)
         if not (cpu is self._last.cpu and memory is self._last.memory and devices is self._last.devices):
             self._last = Ledgers(cpu, memory, devices)
         return self._last

@@ -6,6 +6,7 @@
 import ctypes
 import os
 import stat
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -22,10 +23,14 @@ class FileStatus(NamedTuple):
 
 
 class NodeFiles:
-    """The files that this process can see itself. Every method raises OSError."""
+    """The files that this process can see itself. A failure is an OSError."""
 
     def open(self, path: Path) -> BinaryIO:
         return path.open("rb")
+
+    def open_each(self, paths: Sequence[Path]) -> list[BinaryIO | OSError]:
+        """Opens the files in that order. One that can't be opened has its error in its place."""
+        return [opened_or_error(self.open, path) for path in paths]
 
     def status(self, path: Path) -> FileStatus | None:
         """What is at the path, or None if nothing is."""
@@ -48,6 +53,13 @@ class NodeFiles:
         if ctypes.CDLL(None, use_errno=True).inotify_add_watch(inotify, bytes(folder), _CHANGES) < 0:
             number = ctypes.get_errno()
             raise OSError(number, os.strerror(number), str(folder))
+
+
+def opened_or_error(open_file: Callable[[Path], BinaryIO], path: Path) -> BinaryIO | OSError:
+    try:
+        return open_file(path)
+    except OSError as error:
+        return error.with_traceback(None)
 
 
 LOCAL_FILES = NodeFiles()

@@ -11,7 +11,7 @@ from nrt_operator.core.values.cpuset import parse_cpu_list
 
 from .api import Api
 from .fleet import Fleet, complaint, outcome
-from .pods import PODS, container, manifest
+from .pods import PODS, container, create, delete, manifest
 from .random_pods import GPU
 from .waiting import wait
 
@@ -116,6 +116,9 @@ class PreemptionSoak:
             self.fleet.extender.kill()
             self.fleet.extender.start()
             self.tally["kills"] += 1
+            # If it found the extender down, the scheduler preempts on a full node again only once some pod has gone.
+            create(self.fleet.cluster, manifest("bystander", {"name": "app", "image": "app"}, nodeName="n0"))
+            delete(self.fleet.cluster, "bystander", force=True)
         after = wait("every urgent pod", self._pods_once_urgent_ones_run, 90, every=0.2)
         lost = {
             name for name, pod in before.items() if name not in after or "deletionTimestamp" in after[name]["metadata"]

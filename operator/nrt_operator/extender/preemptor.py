@@ -73,6 +73,10 @@ class Preemptor:
                 self._commit(pod, plan, "scheduler")
             return plan
 
+    def postpone(self, pod: WatchedPod, offers: Offers) -> None:
+        """Keeps the offers of a request that failed. The scheduler may not try that pod again for five minutes."""
+        self._retry_later(self._waiting.add(pod), frozenset(offers), offers)
+
     async def run(self) -> None:
         while True:
             self._waiting.news.clear()
@@ -95,7 +99,8 @@ class Preemptor:
             elif pod and pod.unbound and pod.unbound.unschedulable and settled:
                 await self._preempt(entry, None)
                 return 0
-        await self._retry_those_due()
+        if not self._health.why_not_ready():
+            await self._retry_those_due()
         if rejected:
             return SETTLE_SECONDS / 3
         return RETRY_POLL_SECONDS if self._retries else None

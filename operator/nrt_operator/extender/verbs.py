@@ -89,8 +89,13 @@ class Verbs:
             offers[text(name)] = [_uid(victim) for victim in sequence(mapping(entry).get("Pods"))]
             violations[name] = integer(mapping(entry).get("NumPDBViolations", 0))
         if pod.pinned:
-            await self._require_ready()
-            plan = await self.preemptor.review(pod, {name: uids for name, uids in offers.items() if uids})
+            offers = {name: uids for name, uids in offers.items() if uids}
+            try:
+                await self._require_ready()
+                plan = await self.preemptor.review(pod, offers)
+            except NrtError:
+                self.preemptor.postpone(pod, offers)
+                raise
             # The scheduler takes no empty list, and does no harm to a pod that is leaving already.
             offers = {plan.node: [each.uid for each in plan.victims or plan.leaving]} if plan else {}
             violations = {plan.node: plan.cost.violations} if plan else {}

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nrt_operator.core.values import names
-from nrt_operator.extender import planner
+from nrt_operator.extender import planner, verbs
 from nrt_operator.extender.judge import CLAIMED
 from nrt_operator.live.cluster_state import NOMINATION_SECONDS
 from nrt_operator.live.node_state import STALE_SECONDS
@@ -159,6 +159,17 @@ def test_a_preemption_that_was_turned_down_on_lagging_figures_is_tried_again(clo
     asyncio.run(reconcile())
     assert [method for method, _ in rig.sent].count("DELETE") == deleted
     assert ("PATCH", "urgent") in rig.sent
+
+
+def test_a_preemption_that_came_before_the_extender_was_ready_is_done_once_it_is(clock, monkeypatch):
+    monkeypatch.setattr(verbs, "READY_SECONDS", 0)
+    rig = Rig(clock)
+    with pytest.raises(verbs.NotReadyError):
+        asyncio.run(verb(rig, URGENT, a=["low-0", "low-1"]))
+    asyncio.run(rig.verbs.preemptor.reconcile())
+    rig.sync(URGENT, *full())
+    asyncio.run(rig.verbs.preemptor.reconcile())
+    assert sorted(name for method, name in rig.sent if method == "DELETE") == ["low-0", "middle-0"]
 
 
 def test_the_extender_frees_a_zone_by_marking_deleting_and_nominating(clock):

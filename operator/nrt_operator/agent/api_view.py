@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 
-from nrt_operator.agent.own_node import missing_node, parse_node
+from nrt_operator.agent.own_node import missing_node, parse_own_node
 from nrt_operator.agent.refusals import Refusal
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.triggers import Triggers
@@ -48,7 +48,7 @@ class ApiView:
 
         def node_and_figures(body: Mapping[str, Any]) -> tuple[Node, object]:
             # A change in the Node's figures is the only sign that a device plugin has died.
-            return parse_node(body, settings.node_address), body.get("status", {}).get("allocatable")
+            return parse_own_node(body, settings.node_address), body.get("status", {}).get("allocatable")
 
         def on_object_change(old: Document | None, new: Document | None) -> None:
             if old is None and new is None:

@@ -13,7 +13,7 @@ from nrt_operator.kube.login import https_url
 KUBELET_PORT = 10250
 
 
-def parse_node(body: Mapping[str, Any], address: str | None = None) -> Node:
+def parse_own_node(body: Mapping[str, Any], address: str | None = None) -> Node:
     """`address` replaces the one that the Node gives for its kubelet."""
     status = body.get("status") or {}
     addresses = sorted(status.get("addresses") or (), key=lambda entry: entry["type"] != "InternalIP")

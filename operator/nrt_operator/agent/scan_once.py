@@ -5,7 +5,7 @@ import time
 from contextlib import aclosing
 from typing import cast
 
-from nrt_operator.agent.own_node import missing_node, parse_node
+from nrt_operator.agent.own_node import missing_node, parse_own_node
 from nrt_operator.agent.scanner import Scan, Scanner
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting.pods import parse_pod
@@ -30,7 +30,7 @@ async def scan_once(settings: AgentSettings) -> Scan:
         published = cast(Document | None, await _get_if_there(api, f"{TOPOLOGIES_PATH}/{name}"))
         pods = await api.request("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={name}&resourceVersion=0")
     scanner, deadline = Scanner(settings, login), time.monotonic() + STARTING_SECONDS
-    own_node, own_pods = parse_node(node, settings.node_address), [parse_pod(pod) for pod in pods["items"] or ()]
+    own_node, own_pods = parse_own_node(node, settings.node_address), [parse_pod(pod) for pod in pods["items"] or ()]
     while True:
         scan = await scanner.scan(own_node, own_pods, published)
         if not scan.starting or time.monotonic() > deadline:

@@ -83,7 +83,7 @@ def _show_causes(screen: Screen, groups: Sequence[WaitingPods], wide: bool) -> N
         if detailed := wide and first.verdicts:
             _show_explanation(screen, first, wide=False, alone=len(groups) == 1)
         for group in members[1:] if detailed else members:
-            _show_remedies(screen, group.explanation, some(group.unplaced))
+            _show_remedies(screen, group.explanation, f"for {some(group.unplaced)}, ")
     if wide:
         _show_placement(
             screen, (pair for each in groups for pair in zip(each.explanation.placement, each.names, strict=False))
@@ -97,7 +97,7 @@ def _show_explanation(screen: Screen, explanation: Explanation, wide: bool, alon
     _show_pod(screen, explanation)
     show_verdicts(screen, explanation.verdicts, wide)
     click.echo()
-    _show_remedies(screen, explanation, "the rest" if explanation.placement else "it")
+    _show_remedies(screen, explanation, "for the rest, " if explanation.placement else "")
 
 
 def _headline(explanation: Explanation, alone: bool) -> str:
@@ -191,10 +191,10 @@ def _show_placement(screen: Screen, spots: Iterable[tuple[Spot, str]]) -> None:
         click.echo()
 
 
-def _show_remedies(screen: Screen, explanation: Explanation, subject: str) -> None:
-    """Tells how the pods that lack room could get it. `subject` names them."""
+def _show_remedies(screen: Screen, explanation: Explanation, whom: str) -> None:
+    """Tells how the pods that lack room could get it. `whom` opens each sentence, if they need naming."""
     if preemption := explanation.preemption:
-        words = f"for {subject}, {explanation.scheduler.name} would next preempt these pods."
+        words = f"{whom}{explanation.scheduler.name} would next preempt these pods."
         screen.prose(words, lead=Styled("By priority:", "bold"))
         _show_clearance(screen, preemption, "")
         click.echo()
@@ -203,14 +203,14 @@ def _show_remedies(screen: Screen, explanation: Explanation, subject: str) -> No
             f"{count(nodes, 'empty node')} {f'of {pool} ' if pool else ''}like {like}"
             for nodes, like, pool in explanation.new_nodes
         )
-        screen.prose(f"for {subject}, add {', or '.join(choices)}.", lead=Styled("To grow:", "bold"))
+        screen.prose(f"{whom}add {', or '.join(choices)}.", lead=Styled("To grow:", "bold"))
         click.echo()
     if explanation.room:
-        _show_room(screen, explanation.room, subject)
+        _show_room(screen, explanation.room, whom)
         click.echo()
 
 
-def _show_room(screen: Screen, search: RoomSearch, subject: str) -> None:
+def _show_room(screen: Screen, search: RoomSearch, whom: str) -> None:
     lead = Styled("To make room:", "bold")
     if not search.plan:
         words = (
@@ -218,10 +218,10 @@ def _show_room(screen: Screen, search: RoomSearch, subject: str) -> None:
             if search.enough
             else "no set of pods is known to be enough. DaemonSet and static pods stay."
         )
-        screen.prose(f"for {subject}, {words}", lead=lead)
+        screen.prose(f"{whom}{words}", lead=lead)
     else:
         shortfall = "" if search.enough else ", though that isn't enough for all"
-        screen.prose(f"for {subject}, remove these pods{shortfall}. Nothing was changed.", lead=lead)
+        screen.prose(f"{whom}remove these pods{shortfall}. Nothing was changed.", lead=lead)
     for clearance in search.plan:
         _show_clearance(screen, clearance, "")
         for pod in clearance.pods:

@@ -7,7 +7,7 @@ from nrt_operator import __version__
 from nrt_operator.controller import handlers
 from nrt_operator.controller.settings import ControllerSettings
 from nrt_operator.controller.waiting import Queue, watch_unbound_pods
-from nrt_operator.controller.waker import Waker
+from nrt_operator.controller.waker import PluginWaker
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
 from nrt_operator.kube.login import log_in
@@ -21,7 +21,7 @@ async def run_controller(settings: ControllerSettings) -> None:
     login, health = log_in(settings.kubeconfig), Health()
     logger.info("starting", extra={"version": __version__, "server": login.server})
     async with aclosing(ApiServer(login)) as api:
-        waker = Waker(api, health, settings.wake_period)
+        waker = PluginWaker(api, health, settings.wake_period)
         health.liveness_checks.append(waker.why_stuck)
         queue = Queue(health, waker.set_waiting)
         if settings.scale_up != "none" or settings.shapes:

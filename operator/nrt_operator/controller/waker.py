@@ -24,7 +24,7 @@ STUCK_SECONDS = 120.0
 logger = logging.getLogger(__name__)
 
 
-class Waker:
+class PluginWaker:
     """A loop that updates a timestamp on one of our objects, on a `Schedule`, for as long as any pod waits."""
 
     def __init__(

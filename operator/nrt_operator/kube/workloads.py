@@ -20,33 +20,29 @@ class _Kind(NamedTuple):
     """A kind of object that `explain` takes by name."""
 
     name: str
-    root: str
+    group: str
     short: str
 
     def path(self, namespace: str) -> str:
-        return f"{self.root}/namespaces/{segment(namespace)}/{self.name.lower()}s"
+        root = f"/apis/{self.group}/v1" if self.group else "/api/v1"
+        return f"{root}/namespaces/{segment(namespace)}/{self.name.lower()}s"
 
 
-_POD = _Kind("Pod", "/api/v1", "po")
-_REPLICA_SET = _Kind("ReplicaSet", "/apis/apps/v1", "rs")
-_VIRTUAL_MACHINES = (_Kind("VirtualMachine", "", "vm"), _Kind("VirtualMachineInstance", "", "vmi"))
-_KINDS = (
-    _POD,
-    _Kind("Deployment", "/apis/apps/v1", "deploy"),
-    _Kind("StatefulSet", "/apis/apps/v1", "sts"),
-    _Kind("DaemonSet", "/apis/apps/v1", "ds"),
-    _REPLICA_SET,
-    _Kind("ReplicationController", "/api/v1", "rc"),
-    _Kind("Job", "/apis/batch/v1", "job"),
-    _Kind("CronJob", "/apis/batch/v1", "cj"),
-    *_VIRTUAL_MACHINES,
+_POD, _REPLICA_SET = _Kind("Pod", "", "po"), _Kind("ReplicaSet", "apps", "rs")
+_VIRTUAL_MACHINES = (
+    _Kind("VirtualMachine", "kubevirt.io", "vm"),
+    _Kind("VirtualMachineInstance", "kubevirt.io", "vmi"),
 )
-# By group and kind. A manifest for one of these that is in the cluster takes the place of what runs.
-_UPDATABLE = {
-    (kind.root.removeprefix("/apis/").removesuffix("/v1").removeprefix("/api"), kind.name): kind
-    for kind in _KINDS
-    if kind.name not in ("Pod", "CronJob") and kind.root
-}
+# A manifest for one of these that is in the cluster takes the place of what runs.
+_UPDATABLE = (
+    _Kind("Deployment", "apps", "deploy"),
+    _Kind("StatefulSet", "apps", "sts"),
+    _Kind("DaemonSet", "apps", "ds"),
+    _REPLICA_SET,
+    _Kind("ReplicationController", "", "rc"),
+    _Kind("Job", "batch", "job"),
+)
+_KINDS = (_POD, *_UPDATABLE, _Kind("CronJob", "batch", "cj"), *_VIRTUAL_MACHINES)
 _DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
 
 
@@ -76,7 +72,7 @@ def with_live_pods(inventory: Inventory, templates: Sequence[Template]) -> list[
     def applied(template: Template) -> Template:
         written = template.workload or {}
         metadata, group = written.get("metadata") or {}, api_group(written)
-        kinds = (kind for key, kind in _UPDATABLE.items() if key[1] == written["kind"] and group in (key[0], None))
+        kinds = (kind for kind in _UPDATABLE if kind.name == written["kind"] and group in (kind.group, None))
         if not (kind := next(kinds, None)) or not isinstance(name := metadata.get("name"), str):
             return template
         path = kind.path(str(metadata.get("namespace") or inventory.namespace))

@@ -8,7 +8,7 @@ import pytest
 
 from nrt_operator.controller.schedule import Schedule
 from nrt_operator.controller.waiting import Queue, watch_unbound_pods
-from nrt_operator.controller.waker import Waker
+from nrt_operator.controller.waker import PluginWaker
 from nrt_operator.core.values.names import WAKE_ANNOTATION
 from nrt_operator.service.health import Health
 
@@ -31,7 +31,7 @@ class OneObject:
 
 def assemble(api, clock):
     health = Health()
-    waker = Waker(api, health, 5, clock, clock)
+    waker = PluginWaker(api, health, 5, clock, clock)
     return waker, watch_unbound_pods(Queue(health, waker.set_waiting), health)
 
 

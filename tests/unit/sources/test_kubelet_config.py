@@ -1,6 +1,6 @@
 import pytest
 
-from nrt_operator.agent.own_node import parse_node
+from nrt_operator.agent.own_node import parse_own_node
 from nrt_operator.core.accounting.feature_gates import confirmed_gates
 from nrt_operator.core.accounting.snapshot import KubeletConfig
 from nrt_operator.core.values.errors import KubeletConfigError
@@ -118,5 +118,5 @@ def test_the_kubelet_is_asked_at_its_internal_address():
         "addresses": [{"type": "Hostname", "address": "worker"}, {"type": "InternalIP", "address": "2001:db8::1"}],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": 1234}},
     }
-    node = parse_node({"metadata": {"name": "worker", "uid": "u"}, "status": status})
+    node = parse_own_node({"metadata": {"name": "worker", "uid": "u"}, "status": status})
     assert node.kubelet_url == "https://[2001:db8::1]:1234"

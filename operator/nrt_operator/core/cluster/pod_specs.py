@@ -31,7 +31,7 @@ class PriorityClass(NamedTuple):
 
 def complete_pod(name: str, written: _Fields, path: str) -> tuple[dict[str, Any], bool]:
     """A Pod with the fields that bear on where it runs, and whether only the defaults of 1.37 make it Guaranteed."""
-    given = without_nulls(written)
+    given = _without_nulls(written)
     if "containers" not in given:
         raise ParseError(f"it has no `{path}.containers`")
     _refuse_misspelt(given, _POD_FIELDS, path)
@@ -67,7 +67,7 @@ def complete_pod(name: str, written: _Fields, path: str) -> tuple[dict[str, Any]
 
 def parse_runtime_class(written: _Fields) -> dict[str, Any]:
     """The fields that a RuntimeClass adds to the spec of its pods."""
-    body = without_nulls(written)
+    body = _without_nulls(written)
     scheduling = checked_mapping(body.get("scheduling"), "scheduling")
     parse_selection(scheduling)
     overhead = checked_quantities(
@@ -100,11 +100,11 @@ def with_priority(spec: _Fields, classes: Sequence[PriorityClass]) -> _Fields:
     return {"priority": chosen.value, "preemptionPolicy": chosen.policy, **spec} if chosen else spec
 
 
-def without_nulls(value: Any) -> Any:
+def _without_nulls(value: Any) -> Any:
     """Drops the keys whose value is null, as `kubectl apply` does."""
     if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(without_nulls, value)) if isinstance(value, list) else value
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _is_guaranteed(requests: Mapping[str, int], limits: Mapping[str, int]) -> bool:

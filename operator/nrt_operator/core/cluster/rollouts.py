@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from nrt_operator.core.cluster.pod_specs import checked_mapping, without_nulls
+from nrt_operator.core.cluster.pod_specs import checked_mapping
 from nrt_operator.core.cluster.requests import CountedPod
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.quantity import parse_quantity
@@ -62,16 +62,12 @@ def plan_rollout(kind: str, spec: _Body, old: Sequence[CountedPod], replicas: in
 
 def is_same_template(written: object, stored: object) -> bool:
     """Whether applying a manifest's pod template would leave the stored one as it is. In doubt it says no."""
-    return _matches(without_nulls(written), stored)
-
-
-def _matches(written: object, stored: object) -> bool:
     if isinstance(stored, dict) and isinstance(written, dict | None):
         given = written or {}
-        keys = (key for key in stored.keys() | given.keys() if key in given or key not in _FILLED_IN)
-        return all(_matches(given.get(key), stored.get(key)) for key in keys)
+        keys = (key for key in stored.keys() | given.keys() if given.get(key) is not None or key not in _FILLED_IN)
+        return all(is_same_template(given.get(key), stored.get(key)) for key in keys)
     if isinstance(written, list) and isinstance(stored, list):
-        return len(written) == len(stored) and all(map(_matches, written, stored))
+        return len(written) == len(stored) and all(map(is_same_template, written, stored))
     with suppress(ParseError):  # The API server stores 0.5 as 500m.
         return parse_quantity(written) == parse_quantity(stored)
     return written == stored or not (written or stored)

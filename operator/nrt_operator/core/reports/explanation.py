@@ -130,6 +130,8 @@ class Explanation:
             yield f"it names the scheduler {name}, which isn't running"
         if self.nominated:
             yield WAITS_FOR_VICTIMS.format(self.nominated)
+        if old := self.template.old:
+            yield f"the rollout replaces {count(len(old), 'old pod')}, and only the new ones are counted"
         if not self.template.replicas_known:
             yield "it isn't known how many pods this kind of workload has, so only one is judged"
         if stale := _names(verdict for verdict in self.verdicts if verdict.stale and not verdict.model.distrust):

@@ -58,18 +58,18 @@ def as_recreated(body: _Body) -> _Body:
 
 def why_held_up(template: Template, scheduler: NamedScheduler) -> str | None:
     """Why pods that are in the cluster don't start, whatever room there is."""
-    waiting = template.troubles.waiting
-    if (template.queued or waiting) and scheduler.stopped:
+    waiting = [template.body] if template.queued else template.troubles.waiting
+    if waiting and scheduler.stopped:
         return f"the scheduler {scheduler.name} isn't running"
-    unseen = template.queued and not scheduler.complaint and not template.spec.get("schedulingGates")
+    unseen = any(not (last_complaint(body) or body["spec"].get("schedulingGates")) for body in waiting)
     if unseen and scheduler.name != DEFAULT_SCHEDULER and not scheduler.ours:
         return f"the scheduler {scheduler.name} has not looked at it, and may not be running"
-    admitted = sum(pod.pod.admitted for pod in template.running)
     refused = [pod for pod in template.troubles.failed if was_refused(pod)]
-    if refused and (waiting or admitted < (template.replicas or len(template.running) + 1)):
+    complete = template.replicas is not None and sum(pod.pod.admitted for pod in template.running) >= template.replicas
+    if refused and not complete:
         reasons = some(sorted({pod.failure.reason for pod in refused if pod.failure}))
         return f"kubelets have refused {count(len(refused), 'pod')} of it with {reasons}, such as {refused[0].name}"
-    for body in waiting:
+    for body in template.troubles.waiting:
         if body["spec"].get("schedulingGates"):
             return f"its pods are {GATED}"
         if _UNCHECKED.search(complaint := last_complaint(body) or ""):

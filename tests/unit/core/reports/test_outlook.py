@@ -153,9 +153,12 @@ def test_a_workload_with_room_fails_if_something_else_holds_it_up(troubles, why)
     assert why in said.held_up if why else said.held_up is None
 
 
-def test_old_refusals_do_not_fail_a_workload_that_runs_in_full():
+@pytest.mark.parametrize("replicas", [0, 1])
+def test_old_refusals_do_not_fail_a_workload_that_runs_in_full(replicas):
     cluster = occupied(n=[{"mine": 2}, {}])
-    workload = deployment(2, 1)._replace(running=cluster.nodes[0].pods, troubles=Troubles(failed=[refused("a")]))
+    workload = deployment(2, replicas)._replace(
+        running=cluster.nodes[0].pods[:replicas], troubles=Troubles(failed=[refused("a")])
+    )
     assert explain(cluster, workload)[0].together == "yes"
 
 

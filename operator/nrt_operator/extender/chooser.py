@@ -60,6 +60,8 @@ class Chooser:
         A short wait here is cheaper than a rejection or a failed bind, which costs the pod a back-off of 1 to 10 s.
         """
         self._volumes.forget(pod.uid)
+        if self._waiting.note_scheduler(pod):
+            self._waker.look_at_every_node()
         await self._wait_for_last_choice()
         began = self._cluster.clock()
         while True:

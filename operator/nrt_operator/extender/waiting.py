@@ -67,11 +67,9 @@ class WaitingPods:
                 del self._groups[_group(entry.pod)]
 
     def note_passed(self, pod: WatchedPod) -> None:
-        self._note_scheduler(pod)
         self.remove(pod.uid)
 
     def note_rejected(self, pod: WatchedPod, nodes: Collection[str]) -> None:
-        self._note_scheduler(pod)
         entry, offered = self.add(pod), frozenset(nodes)
         shared = self._node_sets.setdefault(hash(offered), offered)  # Thousands of pods can wait on thousands of nodes.
         entry.offered = shared if shared == offered else offered
@@ -83,9 +81,15 @@ class WaitingPods:
             self._cluster.drop_claim(pod.uid)
         self.news.set()
 
-    def _note_scheduler(self, pod: WatchedPod) -> None:
-        if pod.unbound:
-            self._schedulers.add(pod.unbound.scheduler)
+    def note_scheduler(self, pod: WatchedPod) -> bool:
+        """Takes in the waiting pods of the pod's scheduler, if this is its first call. Returns whether it is."""
+        if pod.unbound is None or pod.unbound.scheduler in self._schedulers:
+            return False
+        self._schedulers.add(pod.unbound.scheduler)
+        for other in self._cluster.pods.items.values():
+            if other.unbound and other.unbound.scheduler == pod.unbound.scheduler and _waits(other):
+                self.add(other)
+        return True
 
     def _on_pod(self, old: WatchedPod | None, new: WatchedPod | None) -> None:
         if new is None or new.unbound is None or new.terminating:
@@ -93,11 +97,16 @@ class WaitingPods:
                 self.remove(pod.uid)
         elif new.uid in self.rejected:
             self.news.set()
-        elif new.pinned and new.unbound.unschedulable and not (old and old.unbound and old.unbound.unschedulable):
-            # Either the scheduler's own filters left no node, or the pod was rejected before this process started.
+        elif _waits(new) and not (old and _waits(old)):
+            # The scheduler's own filters left no node, its attempt failed, or it was before this process started.
             from_before = new.unbound.rejected_here and not self._cluster.pods.synced
             if from_before or new.unbound.scheduler in self._schedulers:
                 self.add(new)
+
+
+def _waits(pod: WatchedPod) -> bool:
+    failed = pod.unbound and (pod.unbound.unschedulable or pod.unbound.errored)
+    return bool(failed) and pod.pinned and not pod.terminating
 
 
 def _group(pod: WatchedPod) -> tuple[int, str]:

@@ -67,6 +67,10 @@ class Waker:
         self._to_look_at_later.update(name for name, each in zip(nodes, rulings, strict=True) if each.until < math.inf)
         self._changed.set()
 
+    def look_at_every_node(self) -> None:
+        self._to_look_at = dict.fromkeys(self._cluster.nodes) | self._to_look_at
+        self._changed.set()
+
     def wake_soon(self, entry: Waiting) -> None:
         self._to_wake[entry.pod.uid] = entry
         self._changed.set()

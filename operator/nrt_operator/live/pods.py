@@ -31,6 +31,7 @@ class Unbound(NamedTuple):
     may_preempt: bool
     nominated: str | None  # The node where pods were preempted for it
     unschedulable: bool
+    errored: bool  # Its last attempt ended in an error, as when the extender was down.
     complaint: str  # Why its scheduler last found no node for it
 
     @property
@@ -175,6 +176,7 @@ def _unbound(body: _Body, scheduled: _Body, template: CountedPod) -> Unbound:
         may_preempt=spec.get("preemptionPolicy") != "Never",
         nominated=shape.text((body.get("status") or {}).get("nominatedNodeName") or "") or None,
         unschedulable=scheduled.get("reason") == "Unschedulable",
+        errored=scheduled.get("reason") == "SchedulerError",
         complaint=sys.intern(scheduled.get("message", "")),
     )
 

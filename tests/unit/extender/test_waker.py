@@ -107,3 +107,11 @@ def test_freed_room_is_found_at_once_while_many_shapes_are_still_being_tried_on_
     gc.unfreeze()
     assert rig.sent == [("PATCH", "w1999")]
     assert (max(pauses) < 0.1, sum(pauses) < 2) == (True, True)
+
+
+def test_a_preemptor_that_lost_its_nomination_while_the_extender_was_down_still_comes_first(clock):
+    preemptor = pod("urgent", 10, priority=5)
+    preemptor["status"]["conditions"] = [{"type": "PodScheduled", "reason": "SchedulerError", "message": "refused"}]
+    rig = Rig(clock).sync(topology("a", (16, 0)), preemptor)
+    assert woken(rig) == [], "it may be a standby replica"
+    assert asyncio.run(rig.filter(pod("replacement", 9), "a")) == {"a": CLAIMED.rejection}

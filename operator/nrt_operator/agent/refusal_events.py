@@ -25,6 +25,7 @@ BURST, SECONDS_PER_EVENT = 10, 300.0
 LATE_SECONDS = 60.0  # The figures no longer say anything about a refusal that is seen this late.
 # Events are deleted an hour after their last write, so the newest are written again for as long as their pods exist.
 RENEW_SECONDS, KEEP_SECONDS, MAX_RENEWED = 1500.0, 3 * 24 * 3600.0, 20
+MAX_TRIED = 200  # After a restart, only a write tells which pods have one.
 RETRY_SECONDS = 10.0
 
 logger = logging.getLogger(__name__)
@@ -98,14 +99,15 @@ class RefusalEvents:
     async def _renew(self) -> None:
         recent = {each.pod.uid: each for each in self._refusals() if self._now() - each.time < KEEP_SECONDS}
         self._without_event &= recent.keys()
+        candidates = (each for uid, each in recent.items() if uid not in self._without_event)
         patch, renewed = {"lastTimestamp": event_time(self._now())}, 0
-        for refusal in sorted(recent.values(), key=lambda each: -each.time):
-            pod = refusal.pod
-            if renewed < MAX_RENEWED and pod.uid not in self._without_event:
-                if await self._write("PATCH", f"{events_path(pod.namespace)}/{event_name(pod.uid)}", patch):
-                    renewed += 1
-                else:
-                    self._without_event.add(pod.uid)
+        for pod, _, _ in sorted(candidates, key=lambda each: -each.time)[:MAX_TRIED]:
+            if await self._write("PATCH", f"{events_path(pod.namespace)}/{event_name(pod.uid)}", patch):
+                renewed += 1
+            else:
+                self._without_event.add(pod.uid)
+            if renewed == MAX_RENEWED:
+                break
 
     async def _write(self, method: str, path: str, body: Body) -> bool:
         """Returns False if the API server declines for good, and raises if another try may succeed."""

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from nrt_operator.agent.refusal_events import BURST, KEEP_SECONDS, RENEW_SECONDS, RefusalEvents
+from nrt_operator.agent.refusal_events import BURST, KEEP_SECONDS, MAX_TRIED, RENEW_SECONDS, RefusalEvents
 from nrt_operator.agent.refusals import Refusal
 from nrt_operator.core.accounting.pods import parse_pod
 from nrt_operator.core.topology.refusal_record import read_record
@@ -17,6 +17,7 @@ class Rig:
 
     def __init__(self, clock):
         self.clock, self.refusals, self.failure, self._stored = clock, [], None, {}
+        self.requests = 0
         self.restart()
 
     def restart(self):
@@ -41,6 +42,7 @@ class Rig:
         return {name: event for name, (event, written) in self._stored.items() if self.clock() - written < LIFETIME}
 
     async def request(self, method, path, body, kind):
+        self.requests += 1
         name = body["metadata"]["name"] if method == "POST" else path.rpartition("/")[2]
         if self.failure or (method == "PATCH" and name not in self.events):
             raise self.failure or ApiError("not found", 404)
@@ -69,6 +71,16 @@ def test_a_storm_makes_a_burst_and_then_one_in_five_minutes(clock):
         rig.refuse(f"p{number}")
         clock.now += 1
     assert len(rig.events) == BURST + 2
+
+
+def test_a_restart_after_a_storm_makes_a_bounded_number_of_requests(clock):
+    rig = Rig(clock)
+    for number in range(1000):
+        rig.refuse(f"p{number}")
+    rig.restart()
+    rig.requests = 0
+    rig.run_for(60)
+    assert 0 < rig.requests <= MAX_TRIED
 
 
 def test_an_event_is_sent_once_the_api_server_is_back(clock):

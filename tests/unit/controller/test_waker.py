@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -90,3 +92,9 @@ def test_the_work_grows_in_proportion_to_the_pending_pods():
         return time.process_time() - start
 
     assert min(cpu_seconds(30_000) for _ in range(3)) < 40 * cpu_seconds(3_000)
+
+
+def test_with_default_settings_the_controller_loads_neither_the_node_model_nor_the_watched_cluster():
+    script = "import sys, nrt_operator.cli.controller, nrt_operator.controller.run; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not [name for name in modules if name.startswith(("nrt_operator.live", "nrt_operator.core.planning"))]

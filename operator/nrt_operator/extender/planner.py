@@ -88,8 +88,10 @@ class Planner:
         for state in [state for state in states if state.is_unsettled(clock())]:
             while state.is_unsettled(clock()) and time.monotonic() < deadline:
                 await state.wait_for_change(deadline - time.monotonic())
-        for state in (state for state in states if state.lowest_priority < pod.priority):
+        for state in states:
             await pacer.pause_if_due()
+            if state.lowest_priority >= pod.priority and state.departed_since is None:
+                continue
             if self._judge.lags(state):
                 lagging.add(state.name)
             elif not exceeds(pod.template.shape, state.ceiling_for(pod.priority, clock())):
@@ -103,7 +105,7 @@ class Planner:
         roomy = {name for name, ruling in zip(rejected, rulings, strict=True) if ruling.rejection is None}
         for name, chosen in offers.items():
             state = self._cluster.nodes.get(name)
-            if state is None or state.pods.keys() >= set(chosen) or not still_stands(pod, state, ()):
+            if state is None or _all_live(state, chosen) or not still_stands(pod, state, ()):
                 continue
             passes = self._judge.ruling(pod, state, outranking(state, pod)).rejection is None
             if passes and fits_node_wide(pod.template, state.full_model(self._cluster.clock())):
@@ -135,7 +137,7 @@ class Planner:
 
     def _is_out_of_step(self, pod: WatchedPod, state: NodeState, chosen: Collection[str]) -> bool:
         """Whether the figures lag, or the scheduler chose its victims on another view of the node than ours."""
-        if self._judge.lags(state) or not state.pods.keys() >= set(chosen):
+        if self._judge.lags(state) or not _all_live(state, chosen):
             return True
         if state.changed_at < self._cluster.clock() - RECENT_SECONDS:
             return False
@@ -169,6 +171,10 @@ class Planner:
         if found is None or not (found.pods or going):
             return None
         return Plan(state.name, [staying[name] for name in found.names], going, found.cost, revision)
+
+
+def _all_live(state: NodeState, uids: Collection[str]) -> bool:
+    return all(uid in state.pods and not state.pods[uid].finished for uid in uids)
 
 
 def still_stands(pod: WatchedPod, state: NodeState, chosen: Collection[str]) -> bool:

@@ -267,3 +267,14 @@ def test_of_two_equal_nominees_with_room_for_one_the_first_goes(clock):
     nominees = [p(name, 100, 14) | {"status": {"nominatedNodeName": "a"}} for name in ("first", "second")]
     rig = Rig(clock).sync(topology("a", (16, 0)), *nominees)
     assert [asyncio.run(rig.filter(each, "a"))["a"] for each in nominees] == [None, CLAIMED.rejection]
+
+
+@pytest.mark.parametrize("shown", [True, False], ids=["the figures show it", "they lag"])
+def test_nobody_goes_if_the_schedulers_own_victim_has_just_ended(clock, monkeypatch, shown):
+    monkeypatch.setattr(planner, "ARRIVAL_SECONDS", 0)
+    figures, ended, top = occupied("a", [p("ended", 1, 14)], [p("top", 100, 14)])
+    rig = Rig(clock).sync(figures, ended, top, *occupied("b", [p("other", 1, 14)], [p("high", 100, 14)]))
+    rig.see(ended | {"status": {"phase": "Succeeded"}})
+    if shown:
+        rig.see(occupied("a", [], [p("top", 100, 14)])[0])
+    assert review(rig, URGENT, a=["ended"], b=["other"]) == {}

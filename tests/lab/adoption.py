@@ -1,5 +1,7 @@
 """What the chart's `scheduler.adopt.enabled` runs, for a fleet, whose programs are processes and not pods."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from . import sandbox
 from .chart import CHART
 from .fleet import Fleet
@@ -37,8 +39,8 @@ def start_adopting(fleet: Fleet) -> None:
     }
     cluster.api.create(SLICES, endpoints)
     Scheduler(cluster).start(extender=True, profiles=[{"schedulerName": NAME}])
-    Webhook(cluster, 8083).start()
-    fleet.extender.start()
+    with ThreadPoolExecutor() as pool:  # Each waits until it is ready.
+        list(pool.map(Controller.start, (Webhook(cluster, 8083), fleet.extender)))
     probe = manifest("probe", container("app", 1), nodeName=None)
     wait("adoption", lambda: cluster.api.create(f"{PODS}?dryRun=All", probe)["spec"]["schedulerName"] == NAME)
 

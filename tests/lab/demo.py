@@ -24,7 +24,6 @@ RESIDENTS = (
     manifest("db-1", container("app", 15), nodeName="n2"),
 )
 ARRIVALS = ("train-0", "train-1")
-DAEMON_SET = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1"}
 PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 LIST_PODS = (
     "kubectl get pods -o custom-columns=NAME:.metadata.name,SCHEDULER:.spec.schedulerName,NODE:.spec.nodeName,"
@@ -61,11 +60,11 @@ def demonstrate(fleet: Fleet, drawing: Path | None = None) -> None:
     cluster = fleet.cluster
     fleet.start({}, {}, {}, extender=False)
     for node in fleet.nodes:
-        _add_chart_pod(cluster, "agent", node, ownerReferences=[DAEMON_SET])
+        _add_chart_pod(cluster, "agent", node, **_owned_by("DaemonSet"))
 
     _say("Some pinned pods run already. n0 has the most free CPUs, but they are split between its zones.")
     for pod in RESIDENTS:
-        run(cluster, pod)
+        run(cluster, pod | {"metadata": pod["metadata"] | _owned_by("StatefulSet")})
     _show_free_cpus(fleet, n0="9,9", n1="0,16", n2="0,16")
 
     _say("Two pods of 10 CPUs arrive. The default scheduler sees 18 free on n0, and its kubelet refuses both.")
@@ -98,6 +97,13 @@ def demonstrate(fleet: Fleet, drawing: Path | None = None) -> None:
     fleet.submit(manifest("urgent", container("app", 12), priorityClassName="demo-urgent"))
     settle(cluster, "urgent", "Running")
     _show(cluster, LIST_PODS)
+
+
+def _owned_by(kind: str) -> dict:
+    """Metadata that tells a drain whether a pod is made again elsewhere. No controller runs to miss the owner."""
+    return {
+        "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": "demo", "uid": "1", "controller": True}]
+    }
 
 
 def _add_chart_pod(cluster: Cluster, component: str, node: str, **metadata: object) -> None:

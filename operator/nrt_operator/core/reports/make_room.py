@@ -1,6 +1,6 @@
 """The pods whose removal would let a workload fit, at the least cost, and where they could go instead."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from nrt_operator.core.planning.preemption import may_be_preempted, plan_preempt
 from nrt_operator.core.planning.sets import Models, PodSet, place, remove
 from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.planning.together import Plan, place_together
-from nrt_operator.core.planning.victims import Budgets, Victims, broken_budgets, cost_of, find_victims, importance
+from nrt_operator.core.planning.victims import Budgets, Victims, broken_budgets, find_victims, importance
 from nrt_operator.core.reports.explanation import Explanation
 from nrt_operator.core.reports.verdict import Verdict
 
@@ -44,13 +44,14 @@ def make_room(survey: Survey, plan: Plan, sets: Mapping[PodSet, Explanation]) ->
 
     It spares the workloads' own pods, and DaemonSet and static pods, which would come straight back.
     """
-    models, placed, rooms = dict(plan.models), Counter(spot.key for spot in plan.spots), {}
     spared = {pod.name for pods, each in sets.items() for pod in (*each.template.running, *pods.rollout.old)}
-    victims: list[CountedPod] = []
-    for pods, explanation in sets.items():
-        if placed[pods.key] < pods.count:
-            search = _Search(models, pods, spared, survey.budgets, victims)
-            rooms[pods.key] = search.run(_most_hopeful(explanation.verdicts), placed[pods.key])
+    search, placed = _Search(plan.models, survey.budgets, spared), Counter(spot.key for spot in plan.spots)
+    rooms = {
+        pods.key: search.run(pods, _most_hopeful(explanation.verdicts), placed[pods.key])
+        for pods, explanation in sets.items()
+        if placed[pods.key] < pods.count
+    }
+    victims = [pod for room in rooms.values() for eviction in room.plan for pod in eviction.pods]
     # The victims would leave before any pod comes, so the kubelets may choose other zones than they did above.
     cleared = dict(survey.models)
     remove(cleared, victims)
@@ -85,67 +86,77 @@ def foresee_preemption(models: Models, pods: PodSet, explanation: Explanation) -
             plans[node] = victims
     if not plans:
         return None
-    node, victims = min(plans.items(), key=lambda plan: plan[1].cost)
-    return Eviction(node, victims.pods, victims.best, broken_budgets(victims.pods, budgets))
+    cheapest = min(plans, key=lambda node: plans[node].cost)
+    return _eviction(cheapest, plans[cheapest], budgets)
 
 
 class _Search:
-    """The search for one set. It changes `models`, and adds to `victims`, which the sets share."""
+    """The nodes and the budgets, as one set after the other takes its victims."""
 
-    def __init__(
-        self,
-        models: MutableMapping[str, NodeModel],
-        pods: PodSet,
-        spared: Collection[str],
-        budgets: Budgets,
-        victims: list[CountedPod],
-    ) -> None:
-        self._models, self._pods, self._spared, self._budgets, self._victims = models, pods, spared, budgets, victims
-        self._offers: dict[str, Victims] = {}  # What one more pod costs on each node
-        self._doubts: dict[str, str] = {}
+    def __init__(self, models: Models, budgets: Budgets, spared: Collection[str]) -> None:
+        self._models, self._budgets, self._spared = dict(models), budgets, spared
 
-    def run(self, nodes: Sequence[str], placed: int) -> Room:
+    def run(self, pods: PodSet, nodes: Sequence[str], placed: int) -> Room:
         """Takes the cheapest offer again and again, until all the pods have a place or no node has room left."""
-        for node in nodes:
-            self._ask(node)
-        cheapest = sorted((node for node, offer in self._offers.items() if offer.pods), key=self._cost)[:NODES_NAMED]
-        options = [self._eviction(node, [self._offers[node]], ()) for node in cheapest]
-        taken = defaultdict(list)
-        while self._offers and placed < self._pods.count:
-            node = min(self._offers, key=self._cost)
-            taken[node].append(offer := self._offers.pop(node))
-            self._victims += offer.pods
+        doubts = {node: doubt for node in nodes if (doubt := self._doubt(node))}
+        offers = self._offers(pods, [node for node in nodes if node not in doubts])
+        cheapest = sorted((node for node in offers if offers[node].pods), key=lambda node: offers[node].cost)
+        options = [_eviction(node, offers[node], self._budgets) for node in cheapest[:NODES_NAMED]]
+        plan: dict[str, Eviction] = {}
+        while offers and placed < pods.count:
+            node = min(offers, key=lambda node: offers[node].cost)
+            if (offer := offers.pop(node)).pods:
+                plan[node] = _joined(plan.get(node), _eviction(node, offer, self._budgets))
             remove(self._models, offer.pods)
-            placed += len(spots := place(self._models, self._pods, [node], placed).spots)
-            if spots:
-                self._ask(node)
-        plan = [self._eviction(node, offers, self._victims) for node, offers in taken.items()]
-        return Room(options, [eviction for eviction in plan if eviction.pods], self._doubts)
+            spots = place(self._models, pods, [node], placed).spots
+            placed += len(spots)
+            changed = [node] if spots else []
+            if self._is_guarded(offer):
+                self._spend_budgets(offer)
+                changed += [other for other in offers if self._is_guarded(offers[other])]
+            offers |= self._offers(pods, changed)
+        return Room(options, list(plan.values()), doubts)
 
-    def _ask(self, node: str) -> None:
+    def _offers(self, pods: PodSet, nodes: Sequence[str]) -> dict[str, Victims]:
+        """The victims that one more pod takes on each node, if any are enough."""
+
+        def has_room(model: NodeModel) -> bool:
+            return pods.fit(model).answer == "yes"
+
+        found = {
+            node: find_victims(self._models[node], self._movable(node), has_room, pods.pod.requests, self._budgets)
+            for node in nodes
+        }
+        return {node: victims for node, victims in found.items() if victims}
+
+    def _movable(self, node: str) -> list[CountedPod]:
         model = self._models[node]
-        staying = (*self._spared, *model.added)
-        movable = [pod for pod in model.node.live_pods if not pod.tied_to_node and pod.name not in staying]
-        if doubt := model.without([pod.name for pod in movable]).doubt:
-            self._doubts[node] = doubt
-        elif offer := find_victims(model, movable, self._has_room, self._pods.pod.requests, self._budgets):
-            self._offers[node] = offer
+        others = (pod for pod in model.node.live_pods if pod.name not in self._spared and pod.name not in model.added)
+        return [pod for pod in others if not pod.tied_to_node]
 
-    def _has_room(self, model: NodeModel) -> bool:
-        return self._pods.fit(model).answer == "yes"
+    def _doubt(self, node: str) -> str | None:
+        return self._models[node].without([pod.name for pod in self._movable(node)]).doubt
 
-    def _cost(self, node: str) -> tuple[int, object]:
-        """The order of victims, where earlier victims have used up their part of the budgets."""
-        offer = self._offers[node]
-        guarded = any(pod.name in self._budgets for pod in offer.pods)
-        spent = cost_of(self._victims, self._budgets).violations if guarded else 0
-        return guarded and cost_of([*self._victims, *offer.pods], self._budgets).violations - spent, offer.cost
+    def _is_guarded(self, victims: Victims) -> bool:
+        return any(name in self._budgets for name in victims.names)
 
-    def _eviction(self, node: str, offers: Sequence[Victims], others: Sequence[CountedPod]) -> Eviction:
-        pods = [pod for offer in offers for pod in offer.pods]
-        own = {f"{each.namespace}/{each.name}" for pod in pods for each in self._budgets.get(pod.name, ())}
-        broken = [name for name in broken_budgets(others or pods, self._budgets) if name in own] if own else []
-        return Eviction(node, pods, all(offer.best for offer in offers), broken)
+    def _spend_budgets(self, victims: Victims) -> None:
+        spent = Counter((each.namespace, each.name) for name in victims.names for each in self._budgets.get(name, ()))
+        self._budgets = {
+            pod: [each._replace(allowed=each.allowed - spent[each.namespace, each.name]) for each in budgets]
+            for pod, budgets in self._budgets.items()
+        }
+
+
+def _eviction(node: str, victims: Victims, budgets: Budgets) -> Eviction:
+    return Eviction(node, victims.pods, victims.best, broken_budgets(victims.pods, budgets))
+
+
+def _joined(earlier: Eviction | None, later: Eviction) -> Eviction:
+    if earlier is None:
+        return later
+    budgets = sorted({*earlier.budgets, *later.budgets})
+    return Eviction(later.node, [*earlier.pods, *later.pods], earlier.best and later.best, budgets)
 
 
 def _most_hopeful(verdicts: Sequence[Verdict]) -> list[str]:

@@ -131,14 +131,6 @@ class Topology:
                 return zone.name
         return None
 
-    def describe_policy(self) -> str:
-        if self.config is None:
-            return "policy unknown"
-        policy, scope = self.config.topology_policy, self.config.topology_scope
-        if policy == "none":
-            return "policy none"
-        return f"{policy}, {scope} scope" if self.config.scope_known else f"{policy}, scope unknown"
-
 
 def held(figures: Figures) -> int:
     return max(0, figures.allocatable - figures.available)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from nrt_operator.api.explanations import present_outlook, present_waiting
+from nrt_operator.core.cluster.budgets import DisruptionBudget
 from nrt_operator.core.cluster.manifests import Troubles
 from nrt_operator.core.cluster.nodes import Taint
 from nrt_operator.core.cluster.pod_specs import PriorityClass, with_priority
@@ -267,3 +268,15 @@ def test_a_nominated_pod_waits_for_its_victims_and_needs_no_others():
 
     assert group.cause == "it is nominated for n, and waits for the pods that were preempted there to end"
     assert group.explanation.preemption is None
+
+
+def test_victims_on_several_nodes_share_their_budget():
+    cluster = occupied(a=[{"db-0": 9}, {"x": (9, 900)}], b=[{"db-1": 9}, {"web": (9, 500)}])
+    budget = DisruptionBudget("ns", "db", 1, [])
+    cluster = replace(cluster, budgets={"ns/db-0": [budget], "ns/db-1": [budget]})
+
+    (said,) = explain(cluster, deployment(12, 2), make_room=True)
+
+    victims = [name for each in said.room.plan for name in each.pods]
+    assert victims == ["ns/db-0", "ns/web"]
+    assert not any(each.budgets for each in said.room.plan)

@@ -19,6 +19,7 @@ from nrt_operator.core.values.quantity import parse_amount
 from nrt_operator.core.values.wording import format_amount, resource_order
 from nrt_operator.kube.client import JSON, MERGE_PATCH, ApiServer, Body
 from nrt_operator.kube.events import event_time, events_path, warning
+from nrt_operator.service.loops import reconcile_forever
 
 # A ReplicaSet replaces each refused pod at once, and the next is often refused too.
 BURST, SECONDS_PER_EVENT = 10, 300.0
@@ -73,12 +74,7 @@ class RefusalEvents:
             self._changed.set()
 
     async def run(self) -> None:
-        while True:
-            self._changed.clear()
-            requeue_after = await self.reconcile()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(requeue_after):
-                    await self._changed.wait()
+        await reconcile_forever(self.reconcile, self._changed)
 
     async def reconcile(self) -> float:
         """Sends what is due, and returns the seconds until the next time."""

@@ -1,6 +1,5 @@
 """Decides which waiting pods get a stand-in, and notices when a new node hasn't helped."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,7 +19,7 @@ from nrt_operator.core.values.names import CONTROLLER_FIELD_MANAGER
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.events import events_path, warning
 from nrt_operator.live.cluster_state import ClusterState
-from nrt_operator.live.pacing import rest_after
+from nrt_operator.live.pacing import repeat_with_rests
 from nrt_operator.live.pods import WatchedPod
 from nrt_operator.service.health import Health
 
@@ -68,10 +67,7 @@ class ScaleUp:
         cluster.on_pod.append(self._on_pod)
 
     async def run(self) -> None:
-        while True:
-            began = time.process_time()
-            await self.reconcile()
-            await asyncio.sleep(rest_after(began, at_least=PERIOD_SECONDS))
+        await repeat_with_rests(self.reconcile, PERIOD_SECONDS)
 
     async def reconcile(self) -> None:
         if not self._cluster.synced or "watch" in self._health.problems:

@@ -1,7 +1,5 @@
 """Measures what `nrt capacity` would say of each named shape, again and again, as metrics."""
 
-import asyncio
-import time
 from collections import Counter
 from collections.abc import Mapping
 
@@ -15,7 +13,7 @@ from nrt_operator.core.reports.verdict import judge
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI
 from nrt_operator.live.cluster_state import ClusterState
-from nrt_operator.live.pacing import Pacer, rest_after
+from nrt_operator.live.pacing import Pacer, repeat_with_rests
 from nrt_operator.service.health import Health
 
 PERIOD_SECONDS = 5.0
@@ -43,10 +41,7 @@ class ShapeMetrics:
         cluster.on_node.append(lambda state: self._changed.add(state.name))
 
     async def run(self) -> None:
-        while True:
-            began = time.process_time()
-            await self.reconcile()
-            await asyncio.sleep(rest_after(began, at_least=PERIOD_SECONDS))
+        await repeat_with_rests(self.reconcile, PERIOD_SECONDS)
 
     async def reconcile(self) -> None:
         if not self._cluster.synced:

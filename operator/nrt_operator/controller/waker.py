@@ -8,7 +8,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 
 from prometheus_client import Counter
@@ -18,6 +17,7 @@ from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body, format_timestamp
 from nrt_operator.service.health import Health
+from nrt_operator.service.loops import reconcile_forever
 
 STUCK_SECONDS = 120.0
 
@@ -47,12 +47,7 @@ class PluginWaker:
         return "a wake-up is long overdue" if due and self._clock() - due > STUCK_SECONDS else None
 
     async def run(self) -> None:
-        while True:
-            self._changed.clear()
-            requeue_after = await self.reconcile()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(requeue_after):
-                    await self._changed.wait()
+        await reconcile_forever(self.reconcile, self._changed)
 
     async def reconcile(self) -> float | None:
         """Wakes the scheduler if that is due. Returns the seconds until the next time, or None if no pod waits."""

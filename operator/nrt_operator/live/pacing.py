@@ -2,14 +2,18 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 
 SLICE_SECONDS = 0.02
 REST_FACTOR = 4
 
 
-def rest_after(began: float, *, at_least: float) -> float:
-    """Gives the seconds to wait after a round that began at that `process_time`, so rounds use a fifth of a core."""
-    return max(at_least, REST_FACTOR * (time.process_time() - began))
+async def repeat_with_rests(work: Callable[[], Awaitable[None]], shortest_rest: float) -> None:
+    """Does the work again and again, and rests for long enough that it uses at most a fifth of a core."""
+    while True:
+        began = time.process_time()
+        await work()
+        await asyncio.sleep(max(shortest_rest, REST_FACTOR * (time.process_time() - began)))
 
 
 class Pacer:

@@ -77,7 +77,7 @@ walk: SEEDS ?= 0 1 2 3 4 5 6 7 8 9 10 11
 walk: $(VENV) ## Walk at random against the kubelet's ledger, for STEPS steps from each of SEEDS
 	WALK_STEPS=$(STEPS) WALK_SEEDS="$(SEEDS)" $(BIN)/pytest $(PARALLEL) tests/cluster/agent/test_walk.py
 
-bench: BENCHES ?= updater scheduling packing adoption growth cluster_scale operators_at_scale api_cost
+bench: BENCHES ?= updater scheduling preemption packing adoption growth cluster_scale operators_at_scale api_cost
 bench: $(VENV) ## Run the BENCHES, on an idle machine. PEER is another updater's command, or another release's `nrt agent`.
 	for name in $(BENCHES); do PYTHONPATH=tests $(BIN)/python -m bench.$$name $(if $(PEER),"$(PEER)") || exit; done
 

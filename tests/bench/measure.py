@@ -69,9 +69,13 @@ async def binding_rate(client, pods, start_scheduler, on_bound=None):
     version, times = client.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"], {}
     start_scheduler()
     async with session_of(client) as session, asyncio.TaskGroup() as writes:
-        watch = await session.get(f"{PODS}?watch=1&fieldSelector=spec.nodeName!=&resourceVersion={version}")
+        watch = None
         while len(times) < len(pods):
-            pod = json.loads(await watch.content.readline())["object"]
+            if not (watch and (line := await watch.content.readline())):  # The server ends a watch that falls behind.
+                watch = await session.get(f"{PODS}?watch=1&fieldSelector=spec.nodeName!=&resourceVersion={version}")
+                continue
+            pod = json.loads(line)["object"]
+            version = pod["metadata"]["resourceVersion"]
             if pod["metadata"]["uid"] not in times:
                 times[pod["metadata"]["uid"]] = time.monotonic()
                 if on_bound:

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
+from operator import not_
 from typing import NamedTuple
 
 from nrt_operator.extender.judge import Judge, Ruling
@@ -67,7 +69,8 @@ class Chooser:
         while True:
             await self._waker.serve_those_above(pod.priority)
             rulings = await self._judge.rulings(pod, nodes)
-            passed = [name for name, ruling in zip(nodes, rulings, strict=True) if ruling.rejection is None]
+            passes = [ruling.rejection is None for ruling in rulings]
+            passed = list(compress(nodes, passes))
             if uncrowded := self._uncrowded(passed):
                 passed = uncrowded
                 break
@@ -76,7 +79,7 @@ class Chooser:
             await asyncio.sleep(0.005)
         if passed:
             self._waiting.note_passed(pod)
-            kept = [ruling for ruling in rulings if ruling.rejection is None]
+            kept = list(compress(rulings, passes))
             if len(kept) > len(passed):  # Some were left out as crowded.
                 kept = await self._judge.rulings(pod, passed)
             self._last = _Passed(pod.uid, passed, kept, self._cluster.clock() + BIND_SECONDS)
@@ -84,7 +87,8 @@ class Chooser:
         else:
             self._waiting.note_rejected(pod, nodes)
             self._waker.look_again(nodes, rulings)
-        return passed, {name: ruling.rejection for name, ruling in zip(nodes, rulings, strict=True) if ruling.rejection}
+        rejected = compress(range(len(nodes)), map(not_, passes))
+        return passed, {nodes[at]: rulings[at].rejection or "" for at in rejected}
 
     async def prioritize(self, pod: WatchedPod, nodes: Sequence[str]) -> list[int]:
         last = self._last

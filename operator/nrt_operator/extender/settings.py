@@ -32,7 +32,7 @@ class ExtenderSettings(ServiceSettings):
         "Serve the scheduler here. Whoever can reach it can place any pod on any node.",
     )
     strategy: str = setting(
-        choice("pack", "spread"), "pack", "Prefer the fullest zones, which keeps large holes, or the emptiest."
+        choice("pack", "spread"), "pack", "Prefer the node where a pod strands the least, or the emptiest zones."
     )
     undecided: str = setting(
         choice("reject", "pass"), "reject", "What to do with a node when its object doesn't tell if the pod would fit."

@@ -159,7 +159,7 @@ scheduler:
     extraEnv: []
     extraVolumeMounts: []
     resources:
-      requests: {cpu: 100m, memory: 128Mi}
+      requests: {cpu: 100m, memory: 160Mi}
       limits: {memory: 1Gi}
     securityContext:
       runAsNonRoot: true

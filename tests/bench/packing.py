@@ -1,6 +1,6 @@
 """How well a scheduler fills a fleet. Pods arrive until they have asked for all of its GPUs, or else of its CPUs.
 
-The API server, the scheduler and the extender are real. The kubelets and agents are stand-ins.
+The API server, the scheduler and the extender are real. The kubelets and agents are fakes.
 """
 
 import argparse

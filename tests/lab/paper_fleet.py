@@ -1,4 +1,4 @@
-"""Nodes that exist only in the API, with stand-ins for their kubelets and agents. They are for hundreds of nodes.
+"""Nodes that exist only in the API, with fake kubelets and agents. They are for hundreds of nodes.
 
 Each has equal zones, CPU 0 reserved and no memory manager, and takes pods of one container.
 """

@@ -34,7 +34,7 @@ def seconds_to_binding(fleet, victim_cpus):
     fleet.submit(urgent)
     wait("the binding", lambda: fleet.api.get(f"{PODS}/urgent")["spec"].get("nodeName"), every=0.01)
     seconds = time.monotonic() - began
-    assert len(fleet.pods()) == 2
+    wait("the one victim to go", lambda: len(fleet.pods()) == 2)
     delete(fleet.cluster, *fleet.pods())
     return seconds
 

@@ -74,6 +74,8 @@ class StateFile(Generic[L]):
         written = os.fstat(stream.fileno()).st_mtime_ns
         if self._cached and written == self._large_written:
             return self._cached[1]
+        if self._large_written:
+            release_freed_memory()  # gRPC frees the last reply's buffers late, in a thread of its own.
         data = read_at_most(stream, str(self.path), MAX_STATE_BYTES)
         digest = xxh3_128_digest(data)
         if self._cached is None or self._cached[0] != digest:

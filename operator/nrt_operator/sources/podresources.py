@@ -67,6 +67,7 @@ class PodResources:
         self.turn = asyncio.Lock()  # A poll and a scan of a large node would together need too much memory.
         self._socket, self._timeout = socket, TIMEOUT
         self._memo = DeviceMemo()
+        self._is_large = False
 
     async def ask(self, expected_devices: int = 0) -> Answers:
         self._timeout = TIMEOUT + TIMEOUT_PER_DEVICE * min(expected_devices, MAX_REPLY_DEVICES)
@@ -91,9 +92,10 @@ class PodResources:
 
             def call(method: str) -> bytes:
                 stub: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"{_SERVICE}/{method}")
+                self._release_if_large()
                 reply = stub(b"", timeout=self._timeout)
-                if len(reply) > LARGE_BYTES:
-                    release_freed_memory()
+                self._is_large |= len(reply) > LARGE_BYTES
+                self._release_if_large()
                 return reply
 
             try:
@@ -108,9 +110,13 @@ class PodResources:
         """In this order, a listed pod proves that the managers had started before they gave their totals."""
         self._memo.begin_report()
         answers = Answers(self._list(call), self._totals(call))
-        if (self.totals_bytes or 0) > LARGE_BYTES:
-            release_freed_memory()
+        self._release_if_large()
         return answers
+
+    def _release_if_large(self) -> None:
+        """Gives back what each step freed. The next may run in another thread, which would not reuse it."""
+        if self._is_large:
+            release_freed_memory()
 
     def _list(self, call: _Call) -> tuple[ListedPod, ...]:
         data = call("List")

@@ -184,6 +184,9 @@ def test_the_last_releases_values_take_the_place_of_the_defaults_as_with_reuse_v
     without_adoption = EVERYTHING | {"scheduler": SCHEDULER}
     reused, fresh = render(without_adoption, chart=chart), render(without_adoption)
     assert reused.keys() == fresh.keys()
+    probe = agent_pod(reused)["spec"]["containers"][0]["readinessProbe"]
+    assert probe["periodSeconds"] == 10, "the old default is kept, as any value is"
+    probe |= agent_pod(fresh)["spec"]["containers"][0]["readinessProbe"]
     assert agent_pod(reused) == agent_pod(fresh)
     assert "--reset-then-reuse-values" in refusal(EVERYTHING, chart=chart)
 

@@ -191,8 +191,12 @@ class DeviceNode:
             )
             free, live = ledger.available(), {pod_token(pod["metadata"]["uid"]) for pod in ledger.live_pods}
             names, zones = {token: token for token in live}, self.cluster.machine.nodes
+            # A pod that was refused halfway can change a zone's group and leave every figure as it was.
+            machine = self.cluster.kubelet.checkpoint("memory_manager_state").get("machineState") or {}
+            groups = [zone.memory_group for zone in parse_topology(latest.body).zones]
             right = (
-                all(latest.per_zone(resource) == free[resource] for resource in free)
+                all(len(group) == len(machine[str(zone)]["cells"]) for zone, group in enumerate(groups) if group)
+                and all(latest.per_zone(resource) == free[resource] for resource in free)
                 and latest.per_zone(GPU, "allocatable") == ledger.allocatable()[GPU]
                 and decode_coverage(latest.attribute("coveredPods")) <= live
                 and all(each.pod for each in decode_portions(latest.attribute("podPortions"), names, zones))

@@ -9,9 +9,9 @@ from nrt_operator.core.admission.masks import mask_of, zones_in
 from nrt_operator.core.admission.memory_manager import Bank, Memory
 from nrt_operator.core.admission.pools import Pool, Siblings
 from nrt_operator.core.admission.topology_manager import Hint
-from nrt_operator.core.topology.portions import Portion
+from nrt_operator.core.topology.portions import PORTIONS_PREFIX, Portion, zones_with_memory
 from nrt_operator.core.topology.reading import Topology, held
-from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
+from nrt_operator.core.values.names import CPU, MEMORY, POD_PORTIONS, is_device, is_memory
 from nrt_operator.core.values.quantity import MILLI
 
 
@@ -174,12 +174,24 @@ def _memory(topology: Topology, empty: bool) -> Memory:
         free = tuple(_free(zone, empty) for zone in figures)
         banks.append(Bank(name, tuple(zone.allocatable for zone in figures), free))
     bits = {zone.name: 1 << index for index, zone in enumerate(zones)}
+    in_use = _zones_in_use(topology)
     groups = tuple(
-        sum(bits.get(name, 0) for name in set(zone.memory_group))
-        or bits[zone.name] * any(held(figures) for name, figures in zone.resources.items() if is_memory(name))
-        for zone in zones
+        sum(bits.get(name, 0) for name in set(zone.memory_group)) or bits[zone.name] * (index in in_use)
+        for index, zone in enumerate(zones)
     )
     return Memory(tuple(banks), (0,) * len(zones) if empty else groups)
+
+
+def _zones_in_use(topology: Topology) -> set[int]:
+    """Gives the zones that have a block of memory. Where totals have drifted, one can lack memory and have none."""
+    portions = topology.attributes.get(POD_PORTIONS, "")
+    if portions.startswith(PORTIONS_PREFIX) and not topology.estimated:
+        return zones_with_memory(portions)
+    return {
+        index
+        for index, zone in enumerate(topology.zones)
+        if any(held(figures) for name, figures in zone.resources.items() if is_memory(name))
+    }
 
 
 def _free(figures: Figures, empty: bool) -> int:

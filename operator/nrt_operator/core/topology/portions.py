@@ -18,8 +18,9 @@ from nrt_operator.core.topology.coverage import TOKEN_DIGITS, pod_token
 from nrt_operator.core.values.errors import ParseError, quote
 from nrt_operator.core.values.names import CPU
 
-_PREFIX = "v1:"
+PORTIONS_PREFIX = "v1:"
 _AMOUNT = re.compile(r"([^@,;:=]+)@(-|\d{1,4}(?:\+\d{1,4})*)=(\d{1,20})", re.ASCII)
+_MEMORY_PLACE = re.compile(r"[:;,](?:memory|hugepages-\w+)@(\d{1,4}(?:\+\d{1,4})*)=", re.ASCII)
 _TOKENS = re.compile(f"(?:[0-9a-f]{{{TOKEN_DIGITS}}})+")
 
 
@@ -40,16 +41,18 @@ def encode_portions(snapshot: Snapshot, account: Account, resources: Sequence[st
     for holding, amounts in zip(holdings, caches.map(_encode_grants, calls), strict=True):
         if amounts:
             alike[amounts].append(pod_token(holding.pod.uid if holding.pod else "/".join(holding.key)))
-    return _PREFIX + ";".join(f"{amounts}:{''.join(sorted(tokens))}" for amounts, tokens in sorted(alike.items()))
+    return PORTIONS_PREFIX + ";".join(
+        f"{amounts}:{''.join(sorted(tokens))}" for amounts, tokens in sorted(alike.items())
+    )
 
 
 def decode_portions(text: str, pods: Mapping[str, str], zone_count: int) -> Sequence[Portion]:
     """Reads the attribute. `pods` has each pod's name by its token."""
     damaged = ParseError(f"podPortions is {quote(text)}, which is damaged or of a later format; upgrade nrt")
-    if not text.startswith(_PREFIX):
+    if not text.startswith(PORTIONS_PREFIX):
         raise damaged
     portions = []
-    for entry in filter(None, text.removeprefix(_PREFIX).split(";")):
+    for entry in filter(None, text.removeprefix(PORTIONS_PREFIX).split(";")):
         amounts, _, tokens = entry.partition(":")
         holders = [pods.get(tokens[at : at + TOKEN_DIGITS], "") for at in range(0, len(tokens), TOKEN_DIGITS)]
         for match in map(_AMOUNT.fullmatch, amounts.split(",")):
@@ -58,6 +61,11 @@ def decode_portions(text: str, pods: Mapping[str, str], zone_count: int) -> Sequ
                 raise damaged
             portions += [Portion(pod, match[1], zones, int(match[3])) for pod in holders]
     return portions
+
+
+def zones_with_memory(text: str) -> set[int]:
+    """Gives the zones in which some pod has a block of memory or hugepages, without reading the rest."""
+    return {int(zone) for zones in _MEMORY_PLACE.findall(text) for zone in zones.split("+")}
 
 
 def _unhealthy(snapshot: Snapshot, account: Account) -> set[Device]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from nrt_operator.core.admission.state import read_state
 from nrt_operator.core.cluster.occupancy import find_portions
 from nrt_operator.core.topology.document import Options, describe
 from nrt_operator.core.topology.portions import decode_portions
@@ -62,3 +63,9 @@ def test_alike_pods_take_ten_bytes_each():
 def test_damage_is_named(text):
     with pytest.raises(ParseError, match="damaged or of a later format"):
         decode_portions(text, {}, 2)
+
+
+def test_a_zone_whose_total_has_drifted_is_free_to_join_a_group():
+    topology = published(pods=[], listed=[], ledgers=ledgers({}, {1: 5}))
+    assert topology.zones[1].figures("memory").available == 95
+    assert (read_state(topology).memory.groups, read_state(published()).memory.groups) == ((0, 0), (3, 3))

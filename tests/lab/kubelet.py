@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import socket
 import ssl
@@ -137,11 +138,20 @@ class Kubelet(Program):
 
     def ask(self, path: str) -> dict:
         """An endpoint of its own server, such as `/pods` or `/configz`."""
+        return json.loads(self._get(path))
+
+    def static_pod_workers(self) -> float:
+        """How many static pods it still keeps track of, as of its last housekeeping."""
+        samples = re.findall(r'^kubelet_working_pods{.*static="true".*} (\S+)$', self._get("/metrics"), re.MULTILINE)
+        assert samples
+        return sum(map(float, samples))
+
+    def _get(self, path: str) -> str:
         tls = ssl.create_default_context(cafile=KUBELET_DIR / "pki/kubelet.crt")
         tls.check_hostname = False
         with closing(http.client.HTTPSConnection("127.0.0.1", 10250, context=tls, timeout=30)) as connection:
             connection.request("GET", path)
-            return json.load(connection.getresponse())
+            return connection.getresponse().read().decode()
 
     def listed(self) -> list[str]:
         return [pod["name"] for pod in self.pod_resources().get("podResources", [])]

@@ -21,6 +21,7 @@ def test_a_mirror_pod_that_outlives_its_static_pod_stops_nothing_and_hides_no_re
     file = cluster.kubelet.add_static_pod(static)
     settle(cluster, mirror, "Pending")
     cluster.api.patch(f"{PODS}/{mirror}", {"metadata": {"finalizers": ["example.com/keep"]}})
+    wait("its worker to be counted", cluster.kubelet.static_pod_workers)
     file.unlink()
     topology.expect("cpu", [15, 16])
 
@@ -28,6 +29,8 @@ def test_a_mirror_pod_that_outlives_its_static_pod_stops_nothing_and_hides_no_re
     run(cluster, manifest("big", container("app", 16, image="missing")), "Pending")
     agent.start()
     topology.expect("cpu", [15, 0])
+    # A static pod that returns before the kubelet has forgotten it starts with no admission, and pins nothing.
+    wait("the old pod's worker to go", lambda: not cluster.kubelet.static_pod_workers())
     cluster.kubelet.add_static_pod(static)
     topology.expect("cpu", [11, 0])
     assert "deletionTimestamp" in cluster.api.get(f"{PODS}/{mirror}")["metadata"]

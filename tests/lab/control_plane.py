@@ -163,7 +163,8 @@ class ControlPlane:
         """What one of USERS, or a service account, has asked for since the last `clear`."""
         with self._audit_log.open("rb") as log:
             log.seek(self._audit_start)
-            events = [json.loads(line) for line in log if line.endswith(b"\n")]
+            *lines, _ = log.read().split(b"\n")  # In one read, or the rest of a half-written line would pass for one.
+        events = map(json.loads, lines)
         return [
             Request(datetime.fromisoformat(e["requestReceivedTimestamp"]).timestamp(), user, e["verb"], e["requestURI"])
             for e in events

@@ -76,7 +76,7 @@ class Chooser:
                 break
             if self._cluster.clock() >= (began + CROWD_SECONDS if passed else self._last_hope(pod, nodes, began)):
                 break
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(0.002)
         if passed:
             self._waiting.note_passed(pod)
             kept = list(compress(rulings, passes))

@@ -22,7 +22,7 @@ class Waiting:
     wakeups: int = 0  # Since its last attempt that the extender saw
     not_before: float = -math.inf  # For the next wake-up
     rejected_at: float = -math.inf
-    was_unschedulable: bool = False  # Before that rejection
+    was_unschedulable: bool = False  # Before the first rejection that is yet to be considered
     retries: int = 0  # Of a preemption that was turned down on lagging figures
 
 
@@ -75,8 +75,9 @@ class WaitingPods:
         entry.offered = shared if shared == offered else offered
         entry.picky |= entry.woken_for is not None and entry.woken_for not in offered and not pod.nominated
         entry.woken_for, entry.wakeups, entry.not_before = None, 0, -math.inf
+        if pod.uid not in self.rejected:  # The scheduler often tries again at once, which is no reason to wait longer.
+            entry.was_unschedulable = bool(pod.unbound and pod.unbound.unschedulable)
         entry.rejected_at, self.rejected[pod.uid] = self._cluster.clock(), entry
-        entry.was_unschedulable = bool(pod.unbound and pod.unbound.unschedulable)
         if (claim := self._cluster.claims.get(pod.uid)) and claim.kind == "next":
             self._cluster.drop_claim(pod.uid)
         self.news.set()

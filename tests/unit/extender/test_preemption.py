@@ -278,3 +278,9 @@ def test_nobody_goes_if_the_schedulers_own_victim_has_just_ended(clock, monkeypa
     if shown:
         rig.see(occupied("a", [], [p("top", 100, 14)])[0])
     assert review(rig, URGENT, a=["ended"], b=["other"]) == {}
+
+
+def test_a_second_attempt_right_after_the_first_does_not_put_the_preemption_off(clock):
+    rig = Rig(clock).sync(*fragmented())
+    asyncio.run(rig.filter(URGENT, "a"))
+    assert attempt(rig, URGENT | {"status": {"conditions": [UNSCHEDULABLE]}}, "a") == ["younger"]

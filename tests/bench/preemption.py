@@ -19,7 +19,7 @@ from lab.waiting import wait
 
 from .measure import in_parallel, print_table
 
-TRIALS = 9
+TRIALS = 11
 NODES, WAITING_PODS, SHAPES = 1000, 10_000, 2000
 REJECTED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "NUMA: no aligned room"}
 
@@ -29,10 +29,14 @@ def seconds_to_binding(fleet, victim_cpus):
     for name in ("one", "two"):
         run(fleet.cluster, manifest(name, container("app", victim_cpus), nodeName="n0"))
     urgent = manifest("urgent", container("app", 12), priorityClassName=priority_class(fleet.api, 100))
-    time.sleep(2.5)
-    began = time.monotonic()
+    time.sleep(1.5)
+    version, began = fleet.api.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"], time.monotonic()
     fleet.submit(urgent)
-    wait("the binding", lambda: fleet.api.get(f"{PODS}/urgent")["spec"].get("nodeName"), every=0.01)
+    next(
+        fleet.api.events(
+            f"{PODS}?watch=1&resourceVersion={version}&fieldSelector=metadata.name=urgent,spec.nodeName=n0"
+        )
+    )
     seconds = time.monotonic() - began
     wait("the one victim to go", lambda: len(fleet.pods()) == 2)
     delete(fleet.cluster, *fleet.pods())

@@ -157,6 +157,9 @@ class Planner:
             )
             return plan if chosen else None
         needed = picked & (_may_conflict(pod, state, chosen) | _not_chosen_for_room(pod, state, chosen))
+        # The scheduler can ask again before the watch shows the pod's victims going. They must not be replaced.
+        doomed = claim.victims if (claim := state.claims.get(pod.uid)) else ()
+        needed |= {key for key, each in staying.items() if each.uid in doomed or each.preempted_for == pod.uid}
         given = [counted.pop(key) for key in needed]
         candidates = [
             each

@@ -284,3 +284,9 @@ def test_a_second_attempt_right_after_the_first_does_not_put_the_preemption_off(
     rig = Rig(clock).sync(*fragmented())
     asyncio.run(rig.filter(URGENT, "a"))
     assert attempt(rig, URGENT | {"status": {"conditions": [UNSCHEDULABLE]}}, "a") == ["younger"]
+
+
+def test_the_same_victim_is_named_if_the_scheduler_asks_again_before_the_watch_shows_it_going(clock):
+    rig = Rig(clock).sync(*occupied("a", [p("guarded", 1, 14)], [p("other", 2, 14)]))
+    rig.objects["poddisruptionbudgets"] = {"items": [budget("guarded", allowed=1)]}
+    assert [review(rig, URGENT, a=["guarded"])["a"][0] for _ in range(2)] == [["guarded"]] * 2

@@ -56,7 +56,8 @@ class Planner:
         if claim and claim.kind == "nominated":  # A preemption that has begun is finished, and no second one starts.
             home = self._cluster.nodes[claim.node]
             plan, lagging = await self._best(pod, {claim.node: offers[claim.node]} if claim.node in offers else {})
-            if plan or lagging or _leaving_below(home, pod) or home.is_catching_up(self._cluster.clock()):
+            going = _leaving_below(home, pod) or not claim.victims.isdisjoint(each.uid for each in home.live_pods)
+            if plan or lagging or going or home.is_catching_up(self._cluster.clock()):
                 return plan, lagging | ({claim.node} if home.departed_since is not None else set())
         return await self._best(pod, offers)
 

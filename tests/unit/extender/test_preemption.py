@@ -290,3 +290,9 @@ def test_the_same_victim_is_named_if_the_scheduler_asks_again_before_the_watch_s
     rig = Rig(clock).sync(*occupied("a", [p("guarded", 1, 14)], [p("other", 2, 14)]))
     rig.objects["poddisruptionbudgets"] = {"items": [budget("guarded", allowed=1)]}
     assert [review(rig, URGENT, a=["guarded"])["a"][0] for _ in range(2)] == [["guarded"]] * 2
+
+
+def test_no_zone_is_freed_elsewhere_while_the_scheduler_is_still_deleting_its_victim(clock):
+    rig = Rig(clock).sync(*occupied("a", [p("cheap", 0, 14)], [p("top", 100, 14)]), *fragmented("b"))
+    assert review(rig, URGENT, a=["cheap"]) == {"a": (["cheap"], 0)}
+    assert attempt(rig, URGENT, "b") == []

@@ -78,7 +78,7 @@ class Chooser:
                 break
             await asyncio.sleep(0.002)
         if passed:
-            self._waiting.note_passed(pod)
+            self._waiting.remove(pod.uid)
             kept = list(compress(rulings, passes))
             if len(kept) > len(passed):  # Some were left out as crowded.
                 kept = await self._judge.rulings(pod, passed)

@@ -185,8 +185,8 @@ def still_stands(pod: WatchedPod, state: NodeState, chosen: Collection[str]) -> 
     """Whether an earlier offer of the scheduler's still holds, as far as that node shows."""
     if not (pod.unbound and state.node) or pod.unbound.selection.obstacle(state.node.node):
         return False
-    others = (each for each in state.live_pods if each.uid not in chosen)
-    return not any(pod.ties.may_clash(pod.labels, each.ties, each.labels) for each in others)
+    labels, others = pod.labels, (each for each in state.live_pods if each.uid not in chosen)
+    return not any(pod.ties.may_clash(labels, each.ties, each.labels) for each in others)
 
 
 def _claimants(state: NodeState, pod: WatchedPod) -> list[WatchedPod]:
@@ -200,8 +200,8 @@ def _leaving_below(state: NodeState, pod: WatchedPod) -> list[WatchedPod]:
 
 def _may_conflict(pod: WatchedPod, state: NodeState, chosen: Collection[str]) -> set[str]:
     """Names the scheduler's victims that may keep the pod away by a port, a volume or a rule of affinity."""
-    victims = map(state.pods.__getitem__, chosen)
-    return {each.key for each in victims if pod.ties.may_conflict(pod.labels, each.ties, each.labels)}
+    labels, victims = pod.labels, map(state.pods.__getitem__, chosen)
+    return {each.key for each in victims if pod.ties.may_conflict(labels, each.ties, each.labels)}
 
 
 def _not_chosen_for_room(pod: WatchedPod, state: NodeState, chosen: Collection[str]) -> set[str]:

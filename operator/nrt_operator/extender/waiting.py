@@ -66,9 +66,6 @@ class WaitingPods:
             if not group:
                 del self._groups[_group(entry.pod)]
 
-    def note_passed(self, pod: WatchedPod) -> None:
-        self.remove(pod.uid)
-
     def note_rejected(self, pod: WatchedPod, nodes: Collection[str]) -> None:
         entry, offered = self.add(pod), frozenset(nodes)
         shared = self._node_sets.setdefault(hash(offered), offered)  # Thousands of pods can wait on thousands of nodes.

@@ -13,11 +13,14 @@ from nrt_operator.extender.volumes import VolumeWaits
 from nrt_operator.extender.waiting import WaitingPods
 from nrt_operator.extender.waker import Waker
 from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.node_state import NodeState
 from nrt_operator.live.pods import WatchedPod
 
 BIND_SECONDS = 0.05  # How long after one pod has passed the next filter waits to learn where it went
 RELEASE_SECONDS = 0.3  # How long after a pod's end a filter waits for the figures, rather than reject every node
 NOMINEE_RELEASE_SECONDS = 2.0  # The same on a pod's nominated node, where a rejection would clear the nomination
+# The same after a preemption for the pod, since some victims end at once. Only an idle scheduler retries that soon.
+VICTIM_SECONDS = 0.1
 CROWD_SECONDS = 1.0
 MAX_QUEUED = 4  # Binds that wait on one node
 
@@ -46,9 +49,9 @@ class Chooser:
         self._cluster, self._judge, self._waiting, self._waker, self._volumes = cluster, judge, waiting, waker, volumes
         self._scorer = Scorer(cluster, strategy)
         self._last: _Passed | None = None
-        self._bind_came = asyncio.Event()
+        self._bind_came, self._node_changed = asyncio.Event(), asyncio.Event()
         self._busy: set[str] = set()  # Nodes with a crowd of binds, or with room about to appear
-        cluster.on_node.append(lambda state: self._note_busy(state.name))
+        cluster.on_node.append(self._on_node)
 
     def note_bind(self, uid: str) -> None:
         self._volumes.note_bind(uid)
@@ -65,8 +68,9 @@ class Chooser:
         if self._waiting.note_scheduler(pod):
             self._waker.look_at_every_node()
         await self._wait_for_last_choice()
-        began = self._cluster.clock()
+        began, out_of_time = self._cluster.clock(), False
         while True:
+            self._node_changed.clear()
             await self._waker.serve_those_above(pod.priority)
             rulings = await self._judge.rulings(pod, nodes)
             passes = [ruling.rejection is None for ruling in rulings]
@@ -74,9 +78,10 @@ class Chooser:
             if uncrowded := self._uncrowded(passed):
                 passed = uncrowded
                 break
-            if self._cluster.clock() >= (began + CROWD_SECONDS if passed else self._last_hope(pod, nodes, began)):
+            deadline = began + CROWD_SECONDS if passed else self._last_hope(pod, nodes, began)
+            if out_of_time or self._cluster.clock() >= deadline:
                 break
-            await asyncio.sleep(0.002)
+            out_of_time = not await self._wait(self._node_changed, deadline)
         if passed:
             self._waiting.remove(pod.uid)
             kept = list(compress(rulings, passes))
@@ -99,11 +104,16 @@ class Chooser:
     async def _wait_for_last_choice(self) -> None:
         if self._last:
             self._bind_came.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._last.bind_due - self._cluster.clock()):
-                    await self._bind_came.wait()
+            await self._wait(self._bind_came, self._last.bind_due)
             self._last = None
         await self._volumes.wait_for_choices()
+
+    async def _wait(self, event: asyncio.Event, deadline: float) -> bool:
+        """Returns whether the event came in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline - self._cluster.clock()):
+                await event.wait()
+        return event.is_set()
 
     def _uncrowded(self, nodes: list[str]) -> list[str]:
         crowded = {name for name in self._busy if len(self._cluster.nodes[name].queued) >= MAX_QUEUED}
@@ -115,11 +125,12 @@ class Chooser:
         departures = {name: when for name in busy if (when := self._cluster.nodes[name].departed_since) is not None}
         waits = {pod.nominated: NOMINEE_RELEASE_SECONDS}
         hopes = (min(began, when) + waits.get(name, RELEASE_SECONDS) for name, when in departures.items())
-        return max(hopes, default=began)
+        entry = self._waiting.by_uid.get(pod.uid)
+        return max([entry.preempted_at + VICTIM_SECONDS if entry else began, *hopes])
 
-    def _note_busy(self, name: str) -> None:
-        state = self._cluster.nodes.get(name)
-        if state and (len(state.queued) >= MAX_QUEUED or state.departed_since is not None):
-            self._busy.add(name)
+    def _on_node(self, state: NodeState) -> None:
+        self._node_changed.set()
+        if state.name in self._cluster.nodes and (len(state.queued) >= MAX_QUEUED or state.departed_since is not None):
+            self._busy.add(state.name)
         else:
-            self._busy.discard(name)
+            self._busy.discard(state.name)

@@ -201,9 +201,8 @@ def outranking(state: NodeState, pod: WatchedPod) -> list[Claim]:
 
 def leaving(state: NodeState, but_for: str | None = None) -> list[WatchedPod]:
     """Lists the pods that are terminating, or about to be preempted for any pod but the one with that UID."""
-    doomed = {uid for claim in state.claims.values() if claim.pod.uid != but_for for uid in claim.victims}
-    preemptors = state.claims.keys() - {but_for}
-    return [pod for pod in state.live_pods if pod.terminating or pod.uid in doomed or pod.preempted_for in preemptors]
+    claims = [claim for claim in state.claims.values() if claim.pod.uid != but_for]
+    return [pod for pod in state.live_pods if pod.terminating or any(claim.dooms(pod) for claim in claims)]
 
 
 def _after(ahead: Sequence[WatchedPod], model: NodeModel, pod: CountedPod) -> tuple[NodeModel, Fit]:

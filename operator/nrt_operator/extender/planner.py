@@ -3,15 +3,18 @@
 import asyncio
 import math
 import time
+from bisect import insort
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from nrt_operator.core.cluster.budgets import DisruptionBudget
+from nrt_operator.core.cluster.budgets import NamespaceBudgets, budgets_of
 from nrt_operator.core.cluster.requests import total
 from nrt_operator.core.planning.model import exceeds
 from nrt_operator.core.planning.preemption import fits_node_wide, may_be_preempted, plan_preemption
 from nrt_operator.core.planning.victims import Budgets, Cost, cost_of, importance
+from nrt_operator.core.values.errors import ApiError
 from nrt_operator.extender.judge import Judge, leaving, outranking
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.listings import BudgetList
@@ -26,7 +29,6 @@ RECENT_SECONDS = 2.0  # For this long a change may be missing from the scheduler
 
 # By node: the UIDs of the victims that the scheduler chose there, or none if the pod passed its filters as things are
 Offers = Mapping[str, Collection[str]]
-_BudgetList = Mapping[str, Sequence[DisruptionBudget]]  # By namespace
 
 
 class Plan(NamedTuple):
@@ -49,6 +51,11 @@ class Planner:
     def note_victims(self, pods: Iterable[WatchedPod]) -> None:
         self._recent_victims.extend((self._cluster.clock(), pod) for pod in pods)
 
+    async def prepare(self) -> None:
+        """Lists the budgets ahead of a plan that is about to be asked for. That plan reports a failure."""
+        with suppress(ApiError):
+            await self._budgets.by_namespace()
+
     async def plan(self, pod: WatchedPod, offers: Offers) -> tuple[Plan | None, set[str]]:
         """Returns the plan, and the nodes that could not be judged because their figures lag."""
         self._cluster.expire()
@@ -56,7 +63,7 @@ class Planner:
         if claim and claim.kind == "nominated":  # A preemption that has begun is finished, and no second one starts.
             home = self._cluster.nodes[claim.node]
             plan, lagging = await self._best(pod, {claim.node: offers[claim.node]} if claim.node in offers else {})
-            going = _leaving_below(home, pod) or not claim.victims.isdisjoint(each.uid for each in home.live_pods)
+            going = _leaving_below(home, pod) or any(map(claim.dooms, home.live_pods))
             if plan or lagging or going or home.is_catching_up(self._cluster.clock()):
                 return plan, lagging | ({claim.node} if home.departed_since is not None else set())
         return await self._best(pod, offers)
@@ -65,18 +72,17 @@ class Planner:
         hopeful, lagging = await self._hopeful(pod, offers)
         budgets, began, plans = await self._current_budgets() if hopeful else {}, time.monotonic(), list[Plan]()
         for lowest, state in hopeful:
-            best, spent = min(plans, key=lambda plan: plan.cost, default=None), time.monotonic() - began
-            if spent > (SEARCH_SECONDS if best else LONGEST_SEARCH_SECONDS):
+            if time.monotonic() - began > (SEARCH_SECONDS if plans else LONGEST_SEARCH_SECONDS):
                 break
-            if best and not best.cost.violations and best.cost.top_priority < lowest:
+            if plans and not plans[0].cost.violations and plans[0].cost.top_priority < lowest:
                 break
             if self._is_out_of_step(pod, state, offers[state.name]):
                 lagging.add(state.name)
             elif plan := await self._plan_on(pod, state, offers[state.name], budgets):
-                plans.append(plan)
+                insort(plans, plan, key=lambda plan: plan.cost)
         if plans and (roomy := await self._with_room_now(pod, offers)):
             return None, roomy
-        for plan in sorted(plans, key=lambda plan: plan.cost):
+        for plan in plans:
             if confirmed := await self._confirm(pod, plan, offers[plan.node], budgets):
                 return confirmed, lagging
             lagging.add(plan.node)
@@ -113,7 +119,9 @@ class Planner:
                 roomy.add(name)
         return roomy
 
-    async def _confirm(self, pod: WatchedPod, plan: Plan, chosen: Collection[str], budgets: _BudgetList) -> Plan | None:
+    async def _confirm(
+        self, pod: WatchedPod, plan: Plan, chosen: Collection[str], budgets: NamespaceBudgets
+    ) -> Plan | None:
         """Plans again on the plan's node for as long as that changes during the search, up to a few times."""
         for _ in range(3):
             state = self._cluster.nodes.get(plan.node)
@@ -126,7 +134,7 @@ class Planner:
             plan = again
         return None
 
-    async def _current_budgets(self) -> _BudgetList:
+    async def _current_budgets(self) -> NamespaceBudgets:
         """Takes the latest victims off the budgets, since the disruption controller may not have seen them go."""
         budgets, since = dict(await self._budgets.by_namespace()), self._cluster.clock() - RECENT_SECONDS
         for victim in (victim for when, victim in self._recent_victims if when > since):
@@ -145,11 +153,14 @@ class Planner:
         return not _not_chosen_for_room(pod, state, chosen) <= _may_conflict(pod, state, chosen)
 
     async def _plan_on(
-        self, pod: WatchedPod, state: NodeState, chosen: Collection[str], listed: _BudgetList
+        self, pod: WatchedPod, state: NodeState, chosen: Collection[str], listed: NamespaceBudgets
     ) -> Plan | None:
         going, revision = _leaving_below(state, pod), state.revision
         staying = {each.key: each for each in state.live_pods if each not in going}
-        counted, budgets = {key: each.counted() for key, each in staying.items()}, _budgets_of(staying.values(), listed)
+        counted, budgets = (
+            {key: each.counted() for key, each in staying.items()},
+            _budgets_by_pod(staying.values(), listed),
+        )
         picked = {key for key, each in staying.items() if each.uid in chosen}
         if self._judge.ruling(pod, state, ()).ignores_zones:  # Then the scheduler knows best.
             victims = sorted((counted[key] for key in picked), key=importance, reverse=True)
@@ -158,9 +169,8 @@ class Planner:
             )
             return plan if chosen else None
         needed = picked & (_may_conflict(pod, state, chosen) | _not_chosen_for_room(pod, state, chosen))
-        # The scheduler can ask again before the watch shows the pod's victims going. They must not be replaced.
-        doomed = claim.victims if (claim := state.claims.get(pod.uid)) else ()
-        needed |= {key for key, each in staying.items() if each.uid in doomed or each.preempted_for == pod.uid}
+        if claim := state.claims.get(pod.uid):  # The scheduler can ask again, and must get the same victims.
+            needed |= {key for key, each in staying.items() if claim.dooms(each)}
         given = [counted.pop(key) for key in needed]
         candidates = [
             each
@@ -215,12 +225,9 @@ def _not_chosen_for_room(pod: WatchedPod, state: NodeState, chosen: Collection[s
     return {each.key for each in victims if all(each.template.requests.get(name, 0) <= spare[name] for name in spare)}
 
 
-def _budgets_of(pods: Collection[WatchedPod], listed: _BudgetList) -> Budgets:
-    found = {}
-    for pod in pods:
-        if budgets := listed.get(pod.namespace):
-            labels = pod.labels
-            found[pod.key] = [
-                budget for budget in budgets if budget.covers(labels) and pod.name not in budget.disrupted
-            ]
-    return {key: budgets for key, budgets in found.items() if budgets}
+def _budgets_by_pod(pods: Collection[WatchedPod], listed: NamespaceBudgets) -> Budgets:
+    return {
+        pod.key: budgets
+        for pod in pods
+        if pod.namespace in listed and (budgets := budgets_of(pod.namespace, pod.name, pod.labels, listed))
+    }

@@ -71,7 +71,7 @@ class Preemptor:
                 return None
             self._waiting.rejected.pop(pod.uid, None)
             if plan:
-                self._commit(pod, plan, "scheduler")
+                self._commit(entry, pod, plan, "scheduler")
             return plan
 
     def postpone(self, pod: WatchedPod, offers: Offers) -> None:
@@ -102,6 +102,8 @@ class Preemptor:
                 return 0
         if not self._health.why_not_ready():
             await self._retry_those_due()
+        if any(not entry.was_unschedulable for entry in rejected.values()):
+            await self._planner.prepare()  # While the scheduler marks the pod
         if rejected:
             return SETTLE_SECONDS / 3
         return RETRY_POLL_SECONDS if self._retries else None
@@ -144,7 +146,7 @@ class Preemptor:
                 pod = self._cluster.pods.items.get(entry.pod.uid)
                 if plan is None or pod is None or self._waiting.by_uid.get(pod.uid) is not entry:
                     return  # With a plan, the pod has gone or found a node during the search.
-                self._commit(pod, plan, "extender")
+                self._commit(entry, pod, plan, "extender")
             await evict(self._api, plan.victims, pod)
             # Without a victim that is terminating, the scheduler would clear the nomination at once.
             awaited = plan.victims or any(each.preempted_for == pod.uid for each in plan.leaving)
@@ -178,10 +180,11 @@ class Preemptor:
             )
             self._waiting.news.set()
 
-    def _commit(self, pod: WatchedPod, plan: Plan, by: str) -> None:
+    def _commit(self, entry: Waiting, pod: WatchedPod, plan: Plan, by: str) -> None:
         before, victims = self._cluster.claims.get(pod.uid), frozenset(each.uid for each in plan.victims)
         self._cluster.claim(Claim(pod, plan.node, "nominated", self._cluster.clock() + NOMINATION_SECONDS, victims))
         if new := [each for each in plan.victims if not (before and each.uid in before.victims)]:
+            entry.preempted_at = self._cluster.clock()
             self._planner.note_victims(new)
             self._metrics.preemptions.labels(by).inc()
             self._metrics.victims.labels(by).inc(len(new))

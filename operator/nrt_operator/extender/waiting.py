@@ -22,6 +22,7 @@ class Waiting:
     wakeups: int = 0  # Since its last attempt that the extender saw
     not_before: float = -math.inf  # For the next wake-up
     rejected_at: float = -math.inf
+    preempted_at: float = -math.inf  # When victims were last chosen for it
     was_unschedulable: bool = False  # Before the first rejection that is yet to be considered
     retries: int = 0  # Of a preemption that was turned down on lagging figures
 

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
-from nrt_operator.core.cluster.budgets import DisruptionBudget, parse_budget
+from nrt_operator.core.cluster.budgets import DisruptionBudget, NamespaceBudgets, budgets_of, by_namespace, parse_budget
 from nrt_operator.core.cluster.dra import NodeDevices, devices_by_node, parse_claim, parse_device_class, parse_slice
 from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
 from nrt_operator.core.cluster.origins import Origin, parse_origin
@@ -56,7 +56,7 @@ def not_found(kind: str, name: str, namespace: str) -> ApiError:
 class _PodNotes:
     """What a survey keeps of each pod beyond its requests."""
 
-    def __init__(self, budgets: Mapping[str, Sequence[DisruptionBudget]], origins: bool) -> None:
+    def __init__(self, budgets: NamespaceBudgets, origins: bool) -> None:
         self._by_namespace, self._keeps_origins = budgets, origins
         self.agents = defaultdict[str, list[AgentPod]](list)
         self.budgets: dict[str, list[DisruptionBudget]] = {}
@@ -67,7 +67,7 @@ class _PodNotes:
         labels, namespace = metadata.get("labels") or {}, metadata["namespace"]
         if is_agent(labels):
             self.agents[pod["spec"]["nodeName"]].append(parse_agent_pod(pod))
-        if covering := [budget for budget in self._by_namespace.get(namespace, ()) if budget.covers(labels)]:
+        if covering := budgets_of(namespace, metadata["name"], labels, self._by_namespace):
             self.budgets[f"{namespace}/{metadata['name']}"] = covering
         if self._keeps_origins:
             self.origins[f"{namespace}/{metadata['name']}"] = parse_origin(pod)
@@ -327,12 +327,9 @@ class Inventory:
             return
         self.warn(f"you may not list pods, not even in the namespace {self.namespace}, so all pods are left out")
 
-    def _budgets(self) -> dict[str, list[DisruptionBudget]]:
-        by_namespace = defaultdict(list)
+    def _budgets(self) -> NamespaceBudgets:
         lack = "an eviction may be forbidden without a word of it here"
-        for budget in self.optional(parse_budget, "/apis/policy/v1/poddisruptionbudgets", lack) or ():
-            by_namespace[budget.namespace].append(budget)
-        return by_namespace
+        return by_namespace(self.optional(parse_budget, "/apis/policy/v1/poddisruptionbudgets", lack) or ())
 
     def _topology(self, node: str) -> Body | None:
         return self.rest.get(f"{names.TOPOLOGIES_PATH}/{segment(node)}")

@@ -2,13 +2,11 @@
 
 import asyncio
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from urllib.parse import urlencode
 
 from nrt_operator.core.cluster.agents import parse_agent_pool
-from nrt_operator.core.cluster.budgets import DisruptionBudget, parse_budget
+from nrt_operator.core.cluster.budgets import NamespaceBudgets, by_namespace, parse_budget
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import AGENT_POD_SELECTOR
 from nrt_operator.kube.client import ApiServer
@@ -29,14 +27,12 @@ class BudgetList:
     def __init__(self, api: ApiServer, cluster: ClusterState) -> None:
         self._api, self._clock = api, cluster.clock
         self._listed = -math.inf
-        self._by_namespace: Mapping[str, Sequence[DisruptionBudget]] = {}
+        self._by_namespace: NamespaceBudgets = {}
 
-    async def by_namespace(self) -> Mapping[str, Sequence[DisruptionBudget]]:
+    async def by_namespace(self) -> NamespaceBudgets:
         if self._clock() - self._listed >= BUDGET_SECONDS:
-            found = defaultdict(list)
-            for budget in map(parse_budget, (await self._api.request("GET", _BUDGETS)).get("items") or ()):
-                found[budget.namespace].append(budget)
-            self._listed, self._by_namespace = self._clock(), found
+            bodies = (await self._api.request("GET", _BUDGETS)).get("items") or ()
+            self._listed, self._by_namespace = self._clock(), by_namespace(map(parse_budget, bodies))
         return self._by_namespace
 
 

@@ -50,6 +50,10 @@ class Claim(NamedTuple):
     until: float
     victims: frozenset[str] = frozenset()  # The UIDs of pods that are about to be deleted for it
 
+    def dooms(self, other: WatchedPod) -> bool:
+        """Whether that pod has been chosen as a victim for this one, though the watch may not show it going yet."""
+        return other.uid in self.victims or other.preempted_for == self.pod.uid
+
     def outranks(self, priority: int) -> bool:
         """Whether a pod of that priority must leave the room alone."""
         if self.kind == "next":

@@ -1,6 +1,7 @@
 """PodDisruptionBudgets, as far as they stand in the way of an eviction."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nrt_operator.core.cluster.selection import Requirement, parse_label_selector
@@ -18,6 +19,23 @@ class DisruptionBudget(NamedTuple):
     def covers(self, labels: Mapping[str, str]) -> bool:
         """Whether it protects a pod of its namespace that has these labels."""
         return self.selector is not None and all(requirement.matches(labels) for requirement in self.selector)
+
+
+NamespaceBudgets = Mapping[str, Sequence[DisruptionBudget]]
+
+
+def by_namespace(budgets: Iterable[DisruptionBudget]) -> NamespaceBudgets:
+    found = defaultdict(list)
+    for budget in budgets:
+        found[budget.namespace].append(budget)
+    return dict(found)
+
+
+def budgets_of(
+    namespace: str, name: str, labels: Mapping[str, str], listed: NamespaceBudgets
+) -> list[DisruptionBudget]:
+    """Lists the budgets that a pod's eviction would count against."""
+    return [budget for budget in listed.get(namespace, ()) if budget.covers(labels) and name not in budget.disrupted]
 
 
 def parse_budget(body: Mapping[str, Any]) -> DisruptionBudget:

@@ -27,6 +27,8 @@ REFUSALS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, OUT_OF)
 class _WatchedPod(NamedTuple):
     pod: Pod
     refusal: Refusal | None  # Its reason is one of REFUSALS.
+    # Of each running container. One that ends may be a device plugin, which a large node's poll would notice late.
+    container_ids: tuple[str, ...] = ()
 
 
 class ApiView:
@@ -101,4 +103,5 @@ def _watch_pod(body: Mapping[str, Any]) -> _WatchedPod:
     if kind := next(filter(reason.startswith, REFUSALS), None):
         seen = body["status"].get("startTime")
         return _WatchedPod(pod, Refusal(pod, kind, datetime.fromisoformat(seen).timestamp() if seen else 0))
-    return _WatchedPod(pod, None)
+    running = (each for each in body["status"].get("containerStatuses") or () if "running" in each.get("state", {}))
+    return _WatchedPod(pod, None, tuple(each.get("containerID", "") for each in running))

@@ -16,7 +16,7 @@ CPU_POLL_SECONDS = 5.0  # inotify tells nothing of sysfs.
 
 
 class FileTriggers:
-    """Fires when a state file or the kubelet's socket is replaced, and when a CPU goes offline or comes back."""
+    """Fires when a state file or a socket is replaced or removed, and when a CPU goes offline or comes back."""
 
     def __init__(self, state: KubeletState, socket: Path, triggers: Triggers, health: Health, sysfs: Path) -> None:
         self.poll_seconds: float | None = None  # Set while inotify can't be had.

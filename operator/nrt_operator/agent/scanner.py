@@ -74,6 +74,7 @@ class Scanner:
         self._caches = PodCaches()
         self._run = KubeletRun(-1, settings, login, clock)
         self._last: Scan | None = None  # Of a scan that asked the kubelet, unless a later attempt failed
+        self._latest: Scan | None = None  # That one, or a later rescan
         self._last_listed: Mapping[str, Grants] = {}
         self._last_devices = NO_DEVICES
         self._plugin_resources: frozenset[str] = frozenset()
@@ -135,7 +136,7 @@ class Scanner:
         scan = self._describe(replace(snapshot, config=config), config_error)
         if refusals and self._run.check_refusals(refusals, config, node):
             scan = self._describe(replace(snapshot, config=None), self._run.contradicted)
-        self._last = scan
+        self._last = self._latest = scan
         self._last_listed, self._last_devices = remember_listed(snapshot), scan.account.known_devices
         return scan
 
@@ -148,18 +149,22 @@ class Scanner:
         last = self._last
         if last is None or node != last.snapshot.node or not (last.account.exact and last.settled):
             return None
-        ledgers = self.state.read()
+        ledgers = self.state.reread()
         self._run.observe(ledgers)
         snapshot = replace(
             last.snapshot, pods=tuple(pods), ledgers=ledgers, changing_uids=frozenset(), kubelet_purges=self._run.purges
         )
         if not snapshot.unknown_uids <= last.snapshot.unknown_uids:
             return None
+        # An admission begins with the purge of ended pods. Describing that would delay the grant that follows it.
+        if self._latest and self._latest.snapshot.kubelet_purges and _same_holders(snapshot, self._latest.snapshot):
+            return self._latest
         try:
             scan = self._describe(snapshot, last.config_error)
         except KubeletStartingError:
             return None
-        return scan if scan.account.exact and scan.settled else None
+        self._latest = scan if scan.account.exact and scan.settled else None
+        return self._latest
 
     def _confirm_config(
         self, snapshot: Snapshot, published: KubeletConfig | None
@@ -215,6 +220,20 @@ class Scanner:
             messages.append(f"ended pods count as holders until the kubelet is seen to purge one: {why}")
         pod = "/".join(min(account.in_doubt, default=()))
         return StateFileError("; ".join(messages), pod=pod) if messages else None
+
+
+def _same_holders(one: Snapshot, other: Snapshot) -> bool:
+    """Whether the two differ only in pods that hold nothing yet, and in what ended pods have left in the files."""
+
+    def holders(snapshot: Snapshot) -> list[tuple[Pod, Grants | None]]:
+        recorded = snapshot.ledgers.pods
+        return [
+            (pod, None if pod.finished else recorded.get(pod.uid))
+            for pod in snapshot.pods
+            if pod.admitted or pod.phase != "Pending" or pod.uid in recorded
+        ]
+
+    return one.ledgers.readable.keys() == other.ledgers.readable.keys() and holders(one) == holders(other)
 
 
 def _as_the_kubelet_read_it(machine: Machine, node: Node, published_threads: str) -> Machine:

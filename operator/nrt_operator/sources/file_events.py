@@ -24,9 +24,9 @@ class FileEvents:
                 self._files.watch(folder, self._inotify.fd)
 
     async def changes(self) -> AsyncIterator[Path | None]:
-        """The file that changed, or None if the kernel has dropped events."""
+        """Yields the file that changed. None means that events were dropped, or that a plugin's socket has gone."""
         async for event in self._inotify:
-            if Mask.Q_OVERFLOW in event.mask:
+            if Mask.Q_OVERFLOW in event.mask or (Mask.DELETE in event.mask and str(event.name).endswith(".sock")):
                 yield None
             elif path := self._paths.get(str(event.name)):
                 yield path

@@ -53,21 +53,38 @@ class StateFile(Generic[L]):
         self._parse = parse
         self._cached: tuple[bytes, L] | None = None  # With the content's hash
         self._large_written: int | None = None  # The mtime of that content, if it is large
+        self._held: tuple[BinaryIO, int] | None = None  # The file that was read last, still open, and its ctime then
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether the file that was read last has been replaced or written to since."""
+        if self._held is None:
+            return False
+        now = os.fstat(self._held[0].fileno())
+        return not now.st_nlink or now.st_ctime_ns != self._held[1]
 
     def read(self, opened: Mapping[Path, BinaryIO | OSError]) -> L | None:
-        """Reads and closes its own file among those that were opened."""
+        """Reads its own file among those that were opened, and takes it over."""
         if self.path is None:
             return None
+        self.close()
         try:
             if isinstance(stream := opened[self.path], OSError):
                 raise stream
-            with stream:
-                ledger = self._read(stream)
+            self._held = stream, os.fstat(stream.fileno()).st_ctime_ns
+            ledger = self._read(stream)
         except (OSError, ParseError) as error:
             self.problem = f"can't read {self.path}: {error.strerror}" if isinstance(error, OSError) else str(error)
             return None
         self.problem = None
         return ledger
+
+    def close(self) -> None:
+        if self._held:
+            self._held[0].close()
+        self._held = None
+
+    __del__ = close
 
     def _read(self, stream: BinaryIO) -> L:
         # Small files can be written twice within a tick of the clock, so only a large one is told by its time.
@@ -110,6 +127,10 @@ class KubeletState:
         if not (cpu is self._last.cpu and memory is self._last.memory and devices is self._last.devices):
             self._last = Ledgers(cpu, memory, devices)
         return self._last
+
+    def reread(self) -> Ledgers:
+        """Like `read`, but opens nothing unless a file that was there has changed. Opening waits for `nrt reader`."""
+        return self.read() if any(file.has_changed for file in (self.memory, self.cpu, self.devices)) else self._last
 
     def problems(self) -> Mapping[str, str | None]:
         """By the name of the field in Ledgers. A file that was switched off is no problem."""

@@ -1,10 +1,14 @@
 """A device plugin fails."""
 
+import sys
+import time
+
 import pytest
 
+from lab.device_plugin import SOCKETS
 from lab.kubelet import NODE_PATH
 from lab.pods import container, manifest, run
-from lab.services import SOCKET_ONLY
+from lab.services import SOCKET_ONLY, Agent
 from lab.waiting import wait
 
 GPU, KVM = "example.com/gpu", "example.com/kvm"
@@ -34,6 +38,25 @@ def test_a_plugin_that_dies_shows_before_the_nodes_next_status(cluster, topology
     zoneless.register()
     node.is_right_within(5)
     topology.until("the zoneless resource", lambda version: KVM in version.resources(), False)
+
+
+@pytest.mark.cluster(kubelet={"nodeStatusUpdateFrequency": "10s"})
+@pytest.mark.parametrize("end", ["it stops", "it crashes"])
+def test_a_plugins_end_shows_where_the_kubelet_is_seldom_polled(cluster, topology, end):
+    """As on a node with very many devices."""
+    seldom = "from nrt_operator.agent import kubelet_triggers; kubelet_triggers.PLUGIN_POLL_SECONDS = 600"
+    program = [sys.executable, "-c", f"{seldom}; from nrt_operator.__main__ import run; run()", "agent"]
+    run(cluster, manifest("plugin", {"name": "app", "image": "app"}))
+    Agent(cluster, program).start()
+    plugin = cluster.plugin(GPU, GPUS)  # The Node's next status is now 10 s away.
+    topology.expect(GPU, [2, 2])
+    time.sleep(1)  # For the scans that follow that status
+    if end == "it crashes":
+        (SOCKETS / "example.com-gpu.sock").rename(SOCKETS / "left-behind")
+    plugin.stop()
+    if end == "it crashes":
+        cluster.kubelet.runtime.finish("plugin", 137)
+    topology.expect(GPU, [0, 0], within=5)
 
 
 @pytest.mark.parametrize("flags", [(), SOCKET_ONLY], ids=["state-files", "socket-only"])

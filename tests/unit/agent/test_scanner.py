@@ -24,6 +24,7 @@ from nrt_operator.core.topology.coverage import decode_coverage, pod_token
 from nrt_operator.core.topology.holders import decode_holders
 from nrt_operator.kube.login import Login
 from nrt_operator.sources.podresources_pb2 import ListReply
+from nrt_operator.sources.reader_client import ReaderClient
 from unit import DATA
 from unit.snapshots import container
 
@@ -65,7 +66,9 @@ class FakeNode:
             self.scan()
 
     def write(self, name, content):
-        (self.root / name).write_text(json.dumps(content))
+        """By rename, as the kubelet writes."""
+        (self.root / "draft").write_text(json.dumps(content))
+        (self.root / "draft").rename(self.root / name)
 
     def grant(self, entries):
         self.write("cpu_manager_state", {"policyName": "static", "defaultCpuSet": "0", "entries": entries})
@@ -158,6 +161,26 @@ class TestRescan:
         for phase, free in (("Running", 5), ("Succeeded", 15)):
             scan = node.scanner.rescan(node.node, [pod("p", phase=phase)])
             assert Version(0, scan.document).per_zone("cpu") == [free, 16]
+
+    def test_only_a_change_of_holders_is_described_anew(self, node):
+        ended, new = pod("ended", phase="Succeeded"), pod("new", phase="Pending", admitted=False)
+        node.prove_purging()
+        node.grant({"uid-ended": WITH_INIT})
+        node.scan(ended)
+        for entries, is_news in (({}, False), ({"uid-new": WITH_INIT}, True), ({"uid-new": {"app": "1-2"}}, True)):
+            node.grant(entries)
+            scan, before = node.scanner.rescan(node.node, [ended, new]), node.last
+            assert (scan is not before, scan.document) == (is_news, node.scan(ended, new).body)
+
+    def test_it_needs_the_reader_only_for_a_file_that_has_changed(self, node, monkeypatch):
+        node.prove_purging()
+        node.grant({"uid-p": WITH_INIT})
+        node.scan(pod("p"))
+        monkeypatch.setattr(node.scanner.state, "files", ReaderClient(node.root / "no-reader.sock"))
+        scan = node.scanner.rescan(node.node, [pod("p", phase="Succeeded")])
+        assert Version(0, scan.document).per_zone("cpu") == [15, 16]
+        node.grant({})
+        assert node.scanner.rescan(node.node, [pod("p", phase="Succeeded")]) is None
 
     def test_it_declines_what_only_the_kubelet_can_tell(self, node):
         assert node.scanner.rescan(node.node, []) is None

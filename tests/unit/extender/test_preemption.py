@@ -286,6 +286,19 @@ def test_a_second_attempt_right_after_the_first_does_not_put_the_preemption_off(
     assert attempt(rig, URGENT | {"status": {"conditions": [UNSCHEDULABLE]}}, "a") == ["younger"]
 
 
+def test_a_retry_right_after_a_preemption_waits_for_a_victim_that_ends_at_once(clock):
+    async def main():
+        retry = asyncio.create_task(rig.filter(URGENT, "a"))
+        await asyncio.sleep(0)
+        rig.see(p("younger", 1, 9), "DELETED")
+        rig.see(occupied("a", [p("older", 1, 9)], [])[0])
+        return await retry
+
+    rig = Rig(clock).sync(*fragmented())
+    assert attempt(rig, URGENT, "a") == ["younger"]
+    assert asyncio.run(main()) == {"a": None}
+
+
 def test_the_same_victim_is_named_if_the_scheduler_asks_again_before_the_watch_shows_it_going(clock):
     rig = Rig(clock).sync(*occupied("a", [p("guarded", 1, 14)], [p("other", 2, 14)]))
     rig.objects["poddisruptionbudgets"] = {"items": [budget("guarded", allowed=1)]}

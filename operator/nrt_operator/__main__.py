@@ -1,5 +1,7 @@
 """The entry point of `nrt` and `kubectl-nrt`. It deals with signals before the slow imports begin."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -16,6 +18,7 @@ def run() -> None:
         from nrt_operator.cli.main import main
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+    atexit.register(gc.freeze)  # Or Python would search all that was read from a large cluster for cycles as it exits.
     main(prog_name="nrt" if sys.argv[0].endswith("__main__.py") else None)
 
 

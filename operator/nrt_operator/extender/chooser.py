@@ -73,8 +73,8 @@ class Chooser:
             self._node_changed.clear()
             await self._waker.serve_those_above(pod.priority)
             rulings = await self._judge.rulings(pod, nodes)
-            passes = [ruling.rejection is None for ruling in rulings]
-            passed = list(compress(nodes, passes))
+            rejections = [ruling.rejection or "" for ruling in rulings]
+            passed = list(compress(nodes, map(not_, rejections)))
             if uncrowded := self._uncrowded(passed):
                 passed = uncrowded
                 break
@@ -84,7 +84,7 @@ class Chooser:
             out_of_time = not await self._wait(self._node_changed, deadline)
         if passed:
             self._waiting.remove(pod.uid)
-            kept = list(compress(rulings, passes))
+            kept = list(compress(rulings, map(not_, rejections)))
             if len(kept) > len(passed):  # Some were left out as crowded.
                 kept = await self._judge.rulings(pod, passed)
             self._last = _Passed(pod.uid, passed, kept, self._cluster.clock() + BIND_SECONDS)
@@ -92,8 +92,7 @@ class Chooser:
         else:
             self._waiting.note_rejected(pod, nodes)
             self._waker.look_again(nodes, rulings)
-        rejected = compress(range(len(nodes)), map(not_, passes))
-        return passed, {nodes[at]: rulings[at].rejection or "" for at in rejected}
+        return passed, dict(compress(zip(nodes, rejections, strict=True), rejections))
 
     async def prioritize(self, pod: WatchedPod, nodes: Sequence[str]) -> list[int]:
         last = self._last
@@ -102,10 +101,10 @@ class Chooser:
         return await self._scorer.score(pod, nodes, rulings)
 
     async def _wait_for_last_choice(self) -> None:
-        if self._last:
+        if self._last and self._cluster.clock() < self._last.bind_due:
             self._bind_came.clear()
             await self._wait(self._bind_came, self._last.bind_due)
-            self._last = None
+        self._last = None
         await self._volumes.wait_for_choices()
 
     async def _wait(self, event: asyncio.Event, deadline: float) -> bool:

@@ -4,6 +4,8 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress, count, repeat
+from operator import is_
 
 from nrt_operator.core.admission.fit import Fit
 from nrt_operator.core.admission.refusals import MISALIGNED, PARTIAL_CORE
@@ -55,6 +57,7 @@ ENDANGERS = _no("a kubelet restart would need the memory for an init container")
 NO_OBJECT_YET = _no("waiting for the node's first figures")
 UNCHECKED = Ruling(None)
 
+_NOT_RULED = _no("")
 _BY_REASON: dict[str | None, Ruling] = {MISALIGNED: NO_ALIGNED_ROOM, PARTIAL_CORE: NO_WHOLE_CORES}
 _BY_DISTRUST: dict[str | None, Ruling] = {each: _no(each) for each in Distrust} | {Distrust.NO_COVERAGE: CANT_TELL}
 # `undecided: pass` lets a pod through where the object lacks a fact, and not where it is known to be wrong.
@@ -67,7 +70,8 @@ class Judge:
     def __init__(self, cluster: ClusterState, settings: ExtenderSettings) -> None:
         self._cluster, self._grace, self._passes_undecided = cluster, settings.agent_grace, settings.undecided == "pass"
         self._rulings: dict[str, dict[str, Ruling]] = {}  # By shape, least recently used first, and node
-        cluster.on_node.append(self._forget)
+        self._timed: dict[str, float] = {}  # By node: when the first of its rulings ends
+        cluster.on_node.append(lambda state: self._forget(state.name))
 
     async def rulings(self, pod: WatchedPod, nodes: Sequence[str]) -> list[Ruling]:
         """Rules on each node, supposing that the pods on their way land as is likeliest. Only `is_safe` is sure."""
@@ -76,15 +80,16 @@ class Judge:
         known = self._rulings[key] = self._rulings.pop(key, {})
         if len(self._rulings) > MAX_SHAPES:
             del self._rulings[next(iter(self._rulings))]
-        now, pacer, rulings = self._cluster.clock(), Pacer(), []
-        for name in nodes:
-            ruling = known.get(name)
-            if ruling is None or ruling.until <= now:
-                if pacer.is_due():
-                    await pacer.pause()
-                    known = self._rulings.get(key, {})
-                ruling = self._rule_and_keep(pod, name, known, now)
-            rulings.append(ruling)
+        now, pacer = self._cluster.clock(), Pacer()
+        for name in [name for name, until in self._timed.items() if until <= now]:
+            self._forget(name)
+        # A filter names thousands of nodes, nearly all of them known, and these loops don't run in Python.
+        rulings = list(map(known.get, nodes, repeat(_NOT_RULED)))
+        for at in compress(count(), map(is_, rulings, repeat(_NOT_RULED))):
+            if pacer.is_due():
+                await pacer.pause()
+                known = self._rulings.get(key, {})
+            rulings[at] = self._rule_and_keep(pod, nodes[at], known, now)
         return rulings
 
     def ruling(self, pod: WatchedPod, state: NodeState, claims: Iterable[Claim]) -> Ruling:
@@ -136,9 +141,10 @@ class Judge:
             return UNCHECKED
         return _BY_DISTRUST.get(message, CANT_TELL)
 
-    def _forget(self, state: NodeState) -> None:
+    def _forget(self, node: str) -> None:
+        self._timed.pop(node, None)
         for known in self._rulings.values():
-            known.pop(state.name, None)
+            known.pop(node, None)
 
     def _rule_and_keep(self, pod: WatchedPod, name: str, known: dict[str, Ruling], now: float) -> Ruling:
         if (state := self._cluster.nodes.get(name)) is None:
@@ -151,7 +157,9 @@ class Judge:
         if now < state.stale_from < ruling.until:
             ruling = Ruling(ruling.rejection, ruling.fit, ruling.model, state.stale_from)
         if not (state.claims or state.reservations or pod.uid in state.queued):
-            known[state.name] = ruling
+            known[name] = ruling  # One request's names lie side by side in memory, which speeds up the next.
+            if ruling.until < self._timed.get(state.name, math.inf):
+                self._timed[state.name] = ruling.until
         return ruling
 
     def _guarded(

@@ -111,7 +111,8 @@ class BlockingClient:
         """Yields a list's pages. The server prepares the next while the caller works on this one."""
 
         def ask(token: str | None) -> Future[Body]:
-            params = _given({**query, "limit": str(PAGE_SIZE), "continue": token})
+            later_page = {"continue": token, "resourceVersion": None} if token else {}  # The token has the version.
+            params = _given({**query, "limit": str(PAGE_SIZE), **later_page})
             return self._start(self._request("GET", path, params=params, headers=headers))
 
         asked: Future[Body] | None = ask(None)

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
@@ -97,19 +97,19 @@ class Inventory:
     ) -> Survey:
         """Reads the named nodes, or else all, with their pods and objects. The options add those parts of a survey."""
         notes = _PodNotes(self._budgets() if budgets else {}, origins)
-        nodes, beside = self._read_nodes(only), ThreadPoolExecutor(1)  # The server prepares the two lists at once.
-        topologies = beside.submit(self._read_topologies, {node.name for node in nodes}, each=bool(only))
-        beside.shutdown(wait=False)
-        nodes = self._with_pods(nodes, finished_pods, notes.take)
-        return self._survey(nodes, topologies.result(), notes, finished_pods)
+        listing = _beside(self._read_topologies, only)
+        nodes = self._with_pods(self._read_nodes(only), finished_pods, notes.take)
+        listed = listing.result()
+        topologies = {node.name: listed[node.name] for node in nodes if node.name in listed}
+        return self._survey(nodes, topologies, notes, finished_pods)
 
     def survey_objects(self, only: Sequence[str]) -> Survey:
         """Reads the named objects, or else all, with their nodes' pods. Of a Node it reads only the cordon."""
-        bodies = map(self._required_topology, dict.fromkeys(only)) if only else self.rest.items(names.TOPOLOGIES_PATH)
-        selected, notes = self._selected(), _PodNotes({}, origins=False)
-        parsed = self.parsed(parse_topology, (body for body in bodies if selected(body["metadata"]["name"])))
-        topologies = {topology.node: topology for topology in parsed}
-        cordoned = self.names(NODES, "cordoned nodes aren't marked", {"fieldSelector": "spec.unschedulable=true"})
+        cordons = _beside(
+            self.names, NODES, "cordoned nodes aren't marked", {"fieldSelector": "spec.unschedulable=true"}
+        )
+        topologies, notes = self._read_topologies(only, required=True), _PodNotes({}, origins=False)
+        cordoned = cordons.result()
         nodes = [ClusterNode(name, {}, cordoned=name in cordoned) for name in topologies]
         return self._survey(self._with_pods(nodes, True, notes.take), topologies, notes, True)
 
@@ -204,7 +204,8 @@ class Inventory:
 
     def schedulers(self, *, quiet: bool) -> dict[str, OurScheduler] | None:
         """The chart's schedulers, by name. None if their pods may not be read."""
-        query = {"labelSelector": SCHEDULER_SELECTOR}
+        # From the server's cache, or it may read every pod from etcd to find these few.
+        query = {"labelSelector": SCHEDULER_SELECTOR, "resourceVersion": "0"}
         pods = self.optional(
             parse_scheduler, PODS, "" if quiet else "it isn't known whether the chart's scheduler runs", query
         )
@@ -280,13 +281,15 @@ class Inventory:
             return survey
         time.sleep(CATCH_UP_SECONDS)
         fresh = {node.name: node for node in self._with_pods(lagging, finished_pods, notes.take)}
-        topologies = {**topologies, **self._read_topologies(fresh, each=len(fresh) <= _FEW_OBJECTS)}
+        newer = self._read_topologies(fresh if len(fresh) <= _FEW_OBJECTS else ())
+        topologies = {name: newer.get(name, found) if name in fresh else found for name, found in topologies.items()}
         return replace(survey, nodes=[fresh.get(node.name, node) for node in nodes], topologies=topologies)
 
-    def _read_topologies(self, nodes: Collection[str], *, each: bool) -> dict[str, Topology]:
-        """The objects of those nodes that have one, with a request for each or else from the whole list."""
-        bodies = filter(None, map(self._topology, nodes)) if each else self.rest.items(names.TOPOLOGIES_PATH)
-        found = self.parsed(parse_topology, (body for body in bodies if body["metadata"]["name"] in nodes))
+    def _read_topologies(self, only: Collection[str], *, required: bool = False) -> dict[str, Topology]:
+        """Reads the named objects, or else all. Unless they are `required`, it leaves out those that don't exist."""
+        get, selected = self._required_topology if required else self._topology, self._selected()
+        bodies = filter(None, map(get, dict.fromkeys(only))) if only else self.rest.items(names.TOPOLOGIES_PATH)
+        found = self.parsed(parse_topology, (body for body in bodies if selected(body["metadata"]["name"])))
         return {topology.node: topology for topology in found}
 
     def _read_nodes(self, only: Sequence[str]) -> list[ClusterNode]:
@@ -345,6 +348,14 @@ class Inventory:
             return lambda _: True
         matching = {body["metadata"]["name"] for body in self.rest.items(NODES, self._query, metadata_only=True)}
         return lambda name: name in matching
+
+
+def _beside(read: Callable[..., T], *arguments: object) -> Future[T]:
+    """Reads in another thread, so that the server prepares two lists at once."""
+    pool = ThreadPoolExecutor(1)
+    started = pool.submit(read, *arguments)
+    pool.shutdown(wait=False)
+    return started
 
 
 @contextmanager

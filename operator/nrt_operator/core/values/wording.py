@@ -1,6 +1,7 @@
 """Amounts and lists as people read them."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from nrt_operator.core.values.names import CPU, is_memory
 from nrt_operator.core.values.quantity import MILLI
@@ -28,6 +29,7 @@ def format_amounts(amounts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {format_amount(name, amounts[name])}" for name in sorted(amounts, key=resource_order))
 
 
+@lru_cache(maxsize=1024)  # Each node of a cluster sorts the same few names, again and again.
 def resource_order(resource: str) -> tuple[int, str]:
     """CPUs, memory, hugepages, the other native resources, then devices."""
     return {CPU: 0, "memory": 1}.get(resource, 2 if is_memory(resource) else 3 + ("/" in resource)), resource

@@ -4,9 +4,11 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress, count, repeat
-from operator import is_
+from itertools import compress, count
+from operator import not_
+from typing import cast
 
+from nrt_operator.core.admission.budget import Allowance
 from nrt_operator.core.admission.fit import Fit
 from nrt_operator.core.admission.refusals import MISALIGNED, PARTIAL_CORE
 from nrt_operator.core.cluster.agents import is_meant_for_agent
@@ -57,7 +59,6 @@ ENDANGERS = _no("a kubelet restart would need the memory for an init container")
 NO_OBJECT_YET = _no("waiting for the node's first figures")
 UNCHECKED = Ruling(None)
 
-_NOT_RULED = _no("")
 _BY_REASON: dict[str | None, Ruling] = {MISALIGNED: NO_ALIGNED_ROOM, PARTIAL_CORE: NO_WHOLE_CORES}
 _BY_DISTRUST: dict[str | None, Ruling] = {each: _no(each) for each in Distrust} | {Distrust.NO_COVERAGE: CANT_TELL}
 # `undecided: pass` lets a pod through where the object lacks a fact, and not where it is known to be wrong.
@@ -84,13 +85,13 @@ class Judge:
         for name in [name for name, until in self._timed.items() if until <= now]:
             self._forget(name)
         # A filter names thousands of nodes, nearly all of them known, and these loops don't run in Python.
-        rulings = list(map(known.get, nodes, repeat(_NOT_RULED)))
-        for at in compress(count(), map(is_, rulings, repeat(_NOT_RULED))):
+        rulings = list(map(known.get, nodes))
+        for at in compress(count(), map(not_, rulings)):
             if pacer.is_due():
                 await pacer.pause()
                 known = self._rulings.get(key, {})
             rulings[at] = self._rule_and_keep(pod, nodes[at], known, now)
-        return rulings
+        return cast(list[Ruling], rulings)
 
     def ruling(self, pod: WatchedPod, state: NodeState, claims: Iterable[Claim]) -> Ruling:
         """Rules on one node like `rulings`, with those claims in place of the ones that outrank the pod."""
@@ -111,7 +112,7 @@ class Judge:
         if state.departed_since is not None and depends_on_free_room(pod.template, model.kubelet):
             return False
         others = [other.template for other in state.arrivals if other.uid != pod.uid]
-        return not others or fit_in_any_order([*others, pod.template], model)
+        return not others or bool(Allowance().attempt(lambda: fit_in_any_order([*others, pod.template], model)))
 
     def held_back(self, state: NodeState) -> Ruling | None:
         """Gives the ruling that the node gets because its figures can't be used, if they can't."""
@@ -177,20 +178,25 @@ class Judge:
         now, pod = self._cluster.clock(), watched.template
         if state.node is None or state.topology is None:
             return self.held_back(state) or UNCHECKED
-        model, fit = _after(ahead, state.full_model(now) if claimants else state.model(now), pod)
+        # The pods that come and go can take many answers. Each is a passing state, which the pod can wait out.
+        shown, allowance = state.full_model(now) if claimants else state.model(now), Allowance()
+        landed = allowance.attempt(lambda: _once_landed(ahead, shown, pod)) if ahead else None
+        model, fit = landed or (shown, shown.admission(pod))  # Its bind will wait until the figures show the others.
         if fit.answer == "unknown":
             return CANT_TELL if fit.shortages else self._undecided(fit.message, model.distrust)
         if fit.answer == "no":
             return _BY_REASON.get(fit.reason, REFUSED)
         if model.restart_safety(pod).answer != "yes":
             return ENDANGERS
-        if state.terminating and not fits_whoever_leaves(pod, [each.key for each in state.terminating], model):
+        holders_leaving = [each.key for each in state.terminating if each.pinned]
+        if holders_leaving and not allowance.attempt(lambda: fits_whoever_leaves(pod, holders_leaving, model)):
             return PODS_ARE_LEAVING
         if claimants and fit.placements:
             if state.departed_since is not None:  # The room that was made for them doesn't show yet.
                 return CLAIMED
             in_turn = [each.counted() for each in sorted(claimants, key=lambda each: -each.priority)]
-            if not leaves_room(watched.counted(), in_turn, model, [each.key for each in leaving(state)]):
+            going = [each.key for each in leaving(state)]
+            if not allowance.attempt(lambda: leaves_room(watched.counted(), in_turn, model, going)):
                 return CLAIMED
         return Ruling(None, fit, model)
 
@@ -213,12 +219,8 @@ def leaving(state: NodeState, but_for: str | None = None) -> list[WatchedPod]:
     return [pod for pod in state.live_pods if pod.terminating or any(claim.dooms(pod) for claim in claims)]
 
 
-def _after(ahead: Sequence[WatchedPod], model: NodeModel, pod: CountedPod) -> tuple[NodeModel, Fit]:
-    """Judges the pod once those ahead have landed, or without them where it can't be told how they will."""
-    if ahead:
-        fuller = model
-        for other in ahead:
-            fuller = fuller.with_admitted(other.counted()) or fuller
-        if (fit := fuller.admission(pod)).answer != "unknown":
-            return fuller, fit
-    return model, model.admission(pod)  # Its bind will wait until the figures show where they have landed.
+def _once_landed(ahead: Sequence[WatchedPod], model: NodeModel, pod: CountedPod) -> tuple[NodeModel, Fit] | None:
+    """Judges the pod once those ahead have landed. None if it can't be told how they will."""
+    for other in ahead:
+        model = model.with_admitted(other.counted()) or model
+    return None if (fit := model.admission(pod)).answer == "unknown" else (model, fit)

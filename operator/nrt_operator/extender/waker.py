@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache
 from http import HTTPStatus
 
+from nrt_operator.core.admission.budget import Allowance
 from nrt_operator.core.cluster.requests import Amounts
 from nrt_operator.core.planning.model import exceeds
 from nrt_operator.core.planning.preemption import fits_node_wide, with_those_that_fit
@@ -195,4 +196,5 @@ def _claims_before(state: NodeState, priority: int) -> list[Claim]:
 
 def _ceiling_after_claims(state: NodeState, priority: int, now: float) -> Amounts:
     claimants = (claim.pod.counted() for claim in _claims_before(state, priority))
-    return with_those_that_fit(claimants, state.model(now)).ceiling
+    model = state.model(now)
+    return (Allowance().attempt(lambda: with_those_that_fit(claimants, model)) or model).ceiling

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from nrt_operator.core.admission import budget
 from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.topology.fingerprint import fingerprint
 from nrt_operator.core.values import names
@@ -12,7 +13,7 @@ from nrt_operator.extender import judge
 from nrt_operator.extender.verbs import NotReadyError
 from nrt_operator.live.listings import list_agent_pools
 from nrt_operator.live.node_state import STALE_SECONDS
-from unit.bodies import node, pod, topology
+from unit.bodies import node, occupied, pod, topology
 
 from .rig import Rig
 
@@ -138,3 +139,16 @@ def test_a_pod_that_a_terminating_one_could_lead_astray_waits(clock):
     assert verdict(rig, pod("new", 10, init=[2])) is None
     rig.see(pod("leaver", 2, node="a", phase="Running", deletionTimestamp="2030-01-01T00:00:00Z"))
     assert verdict(rig, pod("new", 10, init=[2])) == judge.PODS_ARE_LEAVING.rejection
+
+
+@pytest.mark.parametrize(("cpus", "rejection"), [((2, 2), None), ((6, 2), judge.PODS_ARE_LEAVING.rejection)])
+def test_among_too_many_terminating_pods_to_try_a_pod_needs_room_in_every_zone(clock, cpus, rejection):
+    leavers = [pod(f"leaver-{number}", 2, deletionTimestamp="2030-01-01T00:00:00Z") for number in range(6)]
+    assert verdict(Rig(clock).sync(*occupied("a", leavers, [])), pod("new", *cpus)) == rejection
+
+
+def test_room_stays_kept_where_it_is_too_much_work_to_tell_that_enough_is_left(clock, monkeypatch):
+    nominee = pod("urgent", 14, priority=5) | {"status": {"nominatedNodeName": "a"}}
+    assert verdict(Rig(clock).sync(topology("a", (16, 16)), nominee), pod("humble", 2)) is None
+    monkeypatch.setattr(budget, "STEPS_PER_ANSWER", 0)
+    assert verdict(Rig(clock).sync(topology("a", (16, 16)), nominee), pod("humble", 2)) == judge.CLAIMED.rejection

@@ -52,8 +52,12 @@ def fits_whoever_leaves(pod: CountedPod, leaving: Sequence[str], model: NodeMode
     """Whether a pod that fits now still does if any of the terminating pods have gone when it arrives."""
     if not (leaving and model.kubelet and depends_on_free_room(pod, model.kubelet)):
         return True
+    if 2 ** len(leaving) > MAX_CASES:  # Too many ways to try. Then it needs room wherever its first container goes.
+        return _fits_every_zone(_most_taken(pod, model.kubelet), model) and _stays_in_one_zone(
+            pod, model, model.kubelet
+        )
     choices = (names for size in range(len(leaving)) for names in combinations(leaving, size + 1))
-    return all(model.without(names).admission(pod).answer == "yes" for names in (*islice(choices, MAX_CASES), leaving))
+    return all(model.without(names).admission(pod).answer == "yes" for names in choices)
 
 
 def _most_taken(pod: CountedPod, kubelet: Kubelet) -> dict[str, int]:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nrt_operator.core.admission.budget import Allowance
 from nrt_operator.core.admission.cpu_manager import find_packing
 from nrt_operator.core.admission.masks import every_mask, intersections
 from nrt_operator.core.admission.memory_manager import Bank, Memory, MemoryNeed
@@ -75,6 +76,14 @@ def test_the_work_for_one_answer_is_bounded():
     fit = model.admission(counted(part(70), part(20), part(20)))
     assert fit.answer == "unknown"
     assert "too many ways" in fit.message
+
+
+def test_an_allowance_ends_a_series_of_answers_and_spoils_none():
+    model = node_model(8, "best-effort", cpuManagerPolicyOptions="distribute-cpus-across-numa=true")
+    costly, cheap, allowance = counted(part(71), part(20), part(20)), counted(part(3, "123Mi")), Allowance()
+    assert allowance.attempt(lambda: model.admission(costly)).answer == "unknown"
+    assert allowance.attempt(lambda: model.admission(cheap)) is None
+    assert model.admission(cheap).answer == "yes"
 
 
 @pytest.mark.parametrize(

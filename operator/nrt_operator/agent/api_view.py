@@ -39,8 +39,8 @@ class ApiView:
         settings: AgentSettings,
         triggers: Triggers,
         on_object: Callable[[Document | None], None],
-        on_object_listed: Callable[[], None] = lambda: None,
-        on_refusal: Callable[[Refusal], None] = lambda _: None,
+        on_object_listed: Callable[[], None],
+        on_refusal: Callable[[Refusal], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._name, self._triggers = settings.require_node_name(), triggers

@@ -149,11 +149,8 @@ class Reconciler:
 
     async def _scan(self, ask_kubelet: bool) -> tuple[Scan, Result]:
         started = self.clock()
-        if (
-            scan := None
-            if ask_kubelet or self.view.refusals
-            else self.scanner.rescan(self.view.node(), self.view.pods())
-        ):
+        may_be_short = not (ask_kubelet or self.view.refusals)
+        if may_be_short and (scan := self.scanner.rescan(self.view.node(), self.view.pods())):
             self.metrics.scan_duration.observe(self.clock() - started)
             return scan, Result(_soonest(CONFIRM_SECONDS, scan.recheck_after))
         await self._kubelet_limiter.wait()

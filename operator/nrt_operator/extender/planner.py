@@ -157,10 +157,8 @@ class Planner:
     ) -> Plan | None:
         going, revision = _leaving_below(state, pod), state.revision
         staying = {each.key: each for each in state.live_pods if each not in going}
-        counted, budgets = (
-            {key: each.counted() for key, each in staying.items()},
-            _budgets_by_pod(staying.values(), listed),
-        )
+        counted = {key: each.counted() for key, each in staying.items()}
+        budgets = _budgets_by_pod(staying.values(), listed)
         picked = {key for key, each in staying.items() if each.uid in chosen}
         if self._judge.ruling(pod, state, ()).ignores_zones:  # Then the scheduler knows best.
             victims = sorted((counted[key] for key in picked), key=importance, reverse=True)

@@ -17,17 +17,8 @@ from nrt_operator.live.pods import WatchedPod
 from nrt_operator.service.health import Health
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-LOOK_AFTER_SECONDS = (
-    0.03,
-    0.03,
-    0.06,
-    0.12,
-    0.25,
-    0.5,
-    1,
-    2,
-    4,
-)  # With bound volumes, the bind comes before the first.
+# The pauses before each look. With bound volumes, the bind comes before the first.
+LOOK_AFTER_SECONDS = (0.03, 0.03, 0.06, 0.12, 0.25, 0.5, 1, 2, 4)
 FILTER_WAIT_SECONDS = 1.0  # How long the next pod waits to learn the choice
 CHOICE_SECONDS = 3600.0  # The scheduler gives up after ten minutes by default, and its next attempt ends the claim.
 
@@ -97,10 +88,8 @@ class VolumeWaits:
         for name in pod.unbound.volume_claims if pod.unbound else ():
             path = f"/api/v1/namespaces/{segment(pod.namespace)}/persistentvolumeclaims/{segment(name)}"
             claim = await self._api.request("GET", path)
-            volume, node = (
-                claim["spec"].get("volumeName"),
-                (claim["metadata"].get("annotations") or {}).get(SELECTED_NODE),
-            )
+            volume = claim["spec"].get("volumeName")
+            node = (claim["metadata"].get("annotations") or {}).get(SELECTED_NODE)
             if volume and nodes:  # A volume that was there already tells by its node affinity.
                 body = await self._api.request("GET", f"/api/v1/persistentvolumes/{segment(volume)}")
                 selection, states = parse_volume_selection(body["spec"]), map(self._cluster.nodes.get, nodes)

@@ -7,7 +7,7 @@ from nrt_operator.core.cluster.manifests import Bundle, Template, Troubles, read
 from nrt_operator.core.cluster.origins import parse_origin
 from nrt_operator.core.cluster.pod_specs import parse_runtime_class, with_priority, with_runtime_class
 from nrt_operator.core.cluster.requests import CountedPod, count_pod
-from nrt_operator.core.cluster.rollouts import is_same_template
+from nrt_operator.core.cluster.rollouts import is_kept_by_partition, is_same_template
 from nrt_operator.core.cluster.selection import parse_label_selector
 from nrt_operator.core.cluster.workload_kinds import api_group
 from nrt_operator.core.values.errors import ApiError, ParseError, quote
@@ -72,10 +72,13 @@ def with_live_pods(inventory: Inventory, templates: Sequence[Template]) -> list[
     def applied(template: Template) -> Template:
         written = template.workload or {}
         metadata, group = written.get("metadata") or {}, api_group(written)
+        namespace = str(metadata.get("namespace") or inventory.namespace)
+        if template.own_pods:
+            return template._replace(old=_bound_pods(inventory, namespace, template.own_pods))
         kinds = (kind for kind in _UPDATABLE if kind.name == written["kind"] and group in (kind.group, None))
         if not (kind := next(kinds, None)) or not isinstance(name := metadata.get("name"), str):
             return template
-        path = kind.path(str(metadata.get("namespace") or inventory.namespace))
+        path = kind.path(namespace)
         if path not in present:
             present[path] = inventory.names(path, "workloads that run already are taken for new ones")
         if not (name in present[path] and (stored := inventory.rest.get(f"{path}/{segment(name)}"))):
@@ -126,6 +129,12 @@ def _kind(spelling: str) -> _Kind:
     raise ParseError(f"the kind {quote(spelling)} is none of {known}", flag_advice=advice)
 
 
+def _bound_pods(inventory: Inventory, namespace: str, selector: str) -> list[CountedPod]:
+    query = {"labelSelector": selector, "fieldSelector": f"spec.nodeName!=,{UNFINISHED}"}
+    lack = "workloads that run already are taken for new ones"
+    return inventory.optional(count_pod, pods_path(namespace), lack, query) or []
+
+
 def _with_own_pods(inventory: Inventory, template: Template, workload: Body, *, changed: bool) -> Template:
     """Sorts the workload's pods into the template's own and the old ones. If it has `changed`, they are all old."""
     if not (selector := workload["spec"].get("selector")):  # A CronJob is explained for its next run.
@@ -137,6 +146,8 @@ def _with_own_pods(inventory: Inventory, template: Template, workload: Body, *, 
     for body in inventory.rest.items(pods_path(workload["metadata"]["namespace"]), query):
         labels = body["metadata"].get("labels") or {}
         current = not changed and (revision is None or labels.get(revision[0], revision[1]) == revision[1])
+        if workload["kind"] == "StatefulSet" and template.workload:
+            current |= is_kept_by_partition(template.workload["spec"], body["metadata"]["name"])
         for pod in () if "deletionTimestamp" in body["metadata"] else inventory.parsed(count_pod, [body]):
             if pod.node and not pod.pod.finished:
                 (running if current else old).append(pod)

@@ -164,10 +164,8 @@ class NodeState:
         arrivals, departed = [], frozenset[str]()
         if topology := self.topology:
             lag = find_lag(topology, {token: pod.template.pod for token, pod in pinned.items()})
-            arrivals, departed = (
-                self._not_fingerprinted([pinned[token] for token in lag.arrivals], topology),
-                frozenset(lag.departed),
-            )
+            arrivals = self._not_fingerprinted([pinned[token] for token in lag.arrivals], topology)
+            departed = frozenset(lag.departed)
         self.arrivals = arrivals
         unmatched = departed | {pod.token for pod in arrivals}
         self._unmatched_since = {token: self._unmatched_since.get(token, now) for token in unmatched}

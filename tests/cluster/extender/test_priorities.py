@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from cluster.commands import prose
 from lab import tools
 from lab.fleet import GPU, complaint
 from lab.pods import PODS, container, create, delete, manifest, run, settle
@@ -48,6 +49,7 @@ def test_a_zone_is_freed_and_kept_for_an_urgent_pod(fleet):
     wait("a nomination", lambda: fleet.pods()["urgent"]["status"]["nominatedNodeName"] == "n0")
     fleet.submit(pod(fleet, "tiny", 1, 5))
     victim = fleet.pods()["slow"]
+    assert "waits for the pods that were preempted there" in prose(fleet.cluster, "explain", "urgent", code=1)
     (mark,) = (each for each in victim["status"]["conditions"] if each["type"] == "DisruptionTarget")
     assert (mark["reason"], victim["metadata"]["deletionGracePeriodSeconds"]) == ("PreemptionByScheduler", 5)
     assert survivors(fleet, "urgent") == {"dear", "tiny"}

@@ -34,7 +34,7 @@ class Node:
     def __init__(self, clock):
         self.state, self.scan_error, self.write_error, self.stored = snapshot(ledgers=ledgers()), None, None, None
         settings, triggers, limiter = AgentSettings(node_name="worker"), Triggers(), RateLimiter(10, clock)
-        self.health, self.view = Health(clock), ApiView(settings, triggers, lambda _: None)
+        self.health, self.view = Health(clock), ApiView(settings, triggers, print, print, print)
         metrics, files = Metrics(self.health.registry), SimpleNamespace(renew=lambda: None, poll_seconds=None)
         publisher = self.publisher = Publisher(self, limiter, metrics, dry_run=False, clock=clock)
         parts = (files, self.view, self, publisher, limiter, self.health, metrics)
@@ -142,7 +142,7 @@ def test_a_refusal_is_counted_once_and_not_again_after_a_restart():
 
     reasons = []
     view = ApiView(
-        AgentSettings(node_name="worker"), Triggers(), print, on_refusal=lambda each: reasons.append(each.reason)
+        AgentSettings(node_name="worker"), Triggers(), print, print, on_refusal=lambda each: reasons.append(each.reason)
     )
     pods = view.caches[0]
     pods.read_page(json.dumps({"items": [refused("before", "TopologyAffinityError")]}).encode(), first=True)

@@ -25,7 +25,7 @@ from nrt_operator.core.accounting.snapshot import (
     Snapshot,
 )
 from nrt_operator.core.values.cpuset import check_cpu_lists, format_cpu_list, parse_cpu_list
-from nrt_operator.core.values.errors import ParseError, quote
+from nrt_operator.core.values.errors import OverLimitError, ParseError, quote
 from nrt_operator.core.values.names import MEMORY
 from nrt_operator.core.values.shape import fields, flag, integer, integer_key, mapping, node_ids, sequence, text
 
@@ -33,10 +33,15 @@ KIND = "nrt-operator/capture"
 FORMAT = 1
 
 MAX_ZONES = MAX_RESOURCES = 128  # The object grows with their product.
+MAX_DEVICES = 200_000  # In all its lists. More would pass the limit on a JSON file's values.
 
 
 def encode_capture(snapshot: Snapshot) -> schema.Capture:
+    """Raises OverLimitError rather than give what couldn't be read back."""
     node, ledgers = snapshot.node, snapshot.ledgers
+    sets = [snapshot.last_devices, *(grant.devices for grant in _grants(snapshot))]
+    if sum(part.size for devices in sets for part in devices.parts) > MAX_DEVICES:
+        raise OverLimitError(f"the node's reports list more than a capture's limit of {MAX_DEVICES:,} device ids")
     return {
         "kind": KIND,
         "format": FORMAT,
@@ -113,10 +118,14 @@ def _cpu_lists(document: object) -> Iterator[str]:
             unseen += value
 
 
+def _grants(snapshot: Snapshot) -> list[Grant]:
+    pods = [*(pod.grants for pod in snapshot.listed), *snapshot.ledgers.pods.values()]
+    return [snapshot.allocatable, *(grant for pod in pods for grant in pod.values())]
+
+
 def _resources(snapshot: Snapshot) -> set[str]:
     """Those that the zones could come to list."""
-    pods = [*(pod.grants for pod in snapshot.listed), *snapshot.ledgers.pods.values()]
-    grants = [snapshot.allocatable, *(grant for pod in pods for grant in pod.values())]
+    grants = _grants(snapshot)
     return {
         *snapshot.last_resources,
         *snapshot.plugin_resources,

@@ -23,6 +23,7 @@ from nrt_operator.core.cluster.workload_kinds import (
     find_pod_specs,
     known_pod_groups,
     may_run_pods,
+    own_pods_selector,
 )
 from nrt_operator.core.topology.refusal_record import RefusalRecord
 from nrt_operator.core.values.errors import ParseError
@@ -63,6 +64,7 @@ class Template(NamedTuple):
     guaranteed_by_newer_defaults: bool = False
     replicas_known: bool = True  # False for a kind whose controller we don't know
     workload: _Document | None = None  # The object that it was found in
+    own_pods: str | None = None  # A selector of its pods, for a custom kind that tells one
     # The rest is for what is in the cluster.
     running: Sequence[CountedPod] = ()  # The workload's pods that have a node, and are of this template
     old: Sequence[CountedPod] = ()  # Those of earlier templates
@@ -213,6 +215,7 @@ def _add(workload: _Workload, bundle: Bundle) -> None:
 def _template(workload: _Workload, group: PodGroup) -> Template:
     body, by_newer_defaults = complete_pod(workload.name, group.spec.fields, group.spec.path)
     per_node = workload.known and workload.kind == "DaemonSet"
+    document = {**workload.document, "kind": workload.kind}
     template = Template(
         title=workload.title if len(workload.groups) == 1 else f"{workload.title} ({group.spec.path})",
         body=body,
@@ -220,6 +223,7 @@ def _template(workload: _Workload, group: PodGroup) -> Template:
         per_node=per_node,
         guaranteed_by_newer_defaults=by_newer_defaults,
         replicas_known=workload.known,
-        workload={**workload.document, "kind": workload.kind},
+        workload=document,
+        own_pods=own_pods_selector(document, group.spec.path),
     )
     return template.tolerating(_DAEMONS_TOLERATE) if per_node else template

@@ -83,10 +83,8 @@ def find_portions(topology: Topology, pods: Sequence[Pod]) -> tuple[Sequence[Por
 
 
 def _portions(shares: Iterable[Share], topology: Topology) -> Iterator[Portion]:
-    positions, devices = (
-        {zone.name: index for index, zone in enumerate(topology.zones)},
-        defaultdict[tuple[str, str, str], set[int]](set),
-    )
+    positions = {zone.name: index for index, zone in enumerate(topology.zones)}
+    devices = defaultdict[tuple[str, str, str], set[int]](set)
     for share in shares:
         if share.kind != RESERVED and positions.keys() >= set(share.zones):
             zones = tuple(positions[zone] for zone in share.zones)

@@ -30,10 +30,11 @@ class Rollout(NamedTuple):
 
     old: Sequence[CountedPod] = ()  # In the order in which they go
     head_start: int = 0  # How many may go before any new one runs. Negative if new ones must run first.
+    step: int = 1  # Further ones go in groups of this size.
 
     def may_leave(self, started: int) -> int:
         """How many old pods may have gone once that many new ones run."""
-        return max(0, min(len(self.old), self.head_start + started))
+        return max(0, min(len(self.old), self.head_start + started - started % self.step))
 
 
 NO_ROLLOUT = Rollout()
@@ -44,13 +45,18 @@ def plan_rollout(kind: str, spec: _Body, old: Sequence[CountedPod], replicas: in
 
     maxSurge matters only where it is zero or not: a new pod that waits for room holds up no other.
     """
+    if kind == "LeaderWorkerSet":
+        return _by_groups(spec, old, replicas)
     strategy = checked_mapping(spec.get("strategy" if kind == "Deployment" else "updateStrategy"), "the strategy")
     limits = checked_mapping(strategy.get("rollingUpdate"), "rollingUpdate")
     surge = _number(limits, "maxSurge", "25%" if kind == "Deployment" else 0, replicas, round_up=True)
     unavailable = _number(limits, "maxUnavailable", "25%" if kind == "Deployment" else 1, replicas, round_up=False)
     if kind == "DaemonSet":  # Its nodes don't depend on each other, so they might as well all go at once.
         return Rollout(old, 1 - missing if surge else len(old))
-    if kind == "Job" or strategy.get("type") == "Recreate":
+    if (
+        kind not in ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+        or strategy.get("type") == "Recreate"
+    ):
         return Rollout(old, len(old))
     if kind == "StatefulSet":  # From the highest ordinal down
         order = sorted(old, key=lambda pod: (len(pod.name), pod.name), reverse=True)
@@ -58,6 +64,16 @@ def plan_rollout(kind: str, spec: _Body, old: Sequence[CountedPod], replicas: in
         crowd = Counter(pod.node for pod in old)
         order = sorted(old, key=lambda pod: (crowd[pod.node], pod.started), reverse=True)
     return Rollout(order, len(old) - missing + (unavailable if surge else max(1, unavailable)))
+
+
+def is_kept_by_partition(spec: _Body, pod: str) -> bool:
+    """Whether a StatefulSet's rollout leaves the pod of that name as it is."""
+    limits = checked_mapping(
+        checked_mapping(spec.get("updateStrategy"), "the strategy").get("rollingUpdate"), "rollingUpdate"
+    )
+    first, ordinal = checked_mapping(spec.get("ordinals"), "ordinals").get("start"), pod.rpartition("-")[2]
+    below = _number(limits, "partition", 0, 0, round_up=False) + (first if isinstance(first, int) else 0)
+    return ordinal.isdecimal() and int(ordinal) < below
 
 
 def is_same_template(written: object, stored: object) -> bool:
@@ -71,6 +87,15 @@ def is_same_template(written: object, stored: object) -> bool:
     with suppress(ParseError):  # The API server stores 0.5 as 500m.
         return parse_quantity(written) == parse_quantity(stored)
     return written == stored or not (written or stored)
+
+
+def _by_groups(spec: _Body, old: Sequence[CountedPod], replicas: int) -> Rollout:
+    """Works out a LeaderWorkerSet's rollout, for its leaders or its workers. Its limits count whole groups."""
+    strategy, groups = checked_mapping(spec.get("rolloutStrategy"), "the strategy"), int(spec.get("replicas") or 1)
+    limits = checked_mapping(strategy.get("rollingUpdateConfiguration"), "rollingUpdateConfiguration")
+    size, unavailable = max(1, replicas // groups), _number(limits, "maxUnavailable", 1, groups, round_up=False)
+    order = sorted(old, key=lambda pod: list(map(int, re.findall(r"\d+", pod.pod.name))), reverse=True)
+    return Rollout(order, len(old) - replicas + unavailable * size, size)
 
 
 def _number(limits: _Body, key: str, default: int | str, replicas: int, *, round_up: bool) -> int:

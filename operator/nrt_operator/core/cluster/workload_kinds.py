@@ -1,5 +1,6 @@
 """Where each kind of workload keeps its pod templates, and how many pods its controller makes of each."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from nrt_operator.core.values.errors import ParseError, quote
 
 KUBEVIRT_KINDS = ("VirtualMachine", "VirtualMachineInstance")
 
+_LABEL_VALUE = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
 _MOST_REPLICAS = 2**31 - 1
 _LONGEST_PATH = 200  # Only the end of a longer one is kept, so that the paths cost no more than the file.
 # These describe pods, or hold patterns of them, and run none.
@@ -67,6 +69,19 @@ def known_pod_groups(kind: str, document: Mapping[str, Any]) -> list[PodGroup] |
             root = Section("", document)
             return list(_job(root.at("spec"), root.at("status")) if count is _job else count(root.at("spec")))
     return None
+
+
+def own_pods_selector(document: Mapping[str, Any], spec_path: str) -> str | None:
+    """Selects the pods that a custom workload's template at that path would replace. None if that isn't known."""
+    label = _NAME_LABELS.get((api_group(document), document["kind"]))
+    name = (document.get("metadata") or {}).get("name")
+    if label is None or not _LABEL_VALUE.fullmatch(str(name or "")):
+        return None
+    if document["kind"] == "LeaderWorkerSet" and document["spec"]["leaderWorkerTemplate"].get("leaderTemplate"):
+        return (
+            f"{label}={name},leaderworkerset.sigs.k8s.io/worker-index{'=' if 'leaderTemplate' in spec_path else '!='}0"
+        )
+    return f"{label}={name}"
 
 
 def may_run_pods(kind: str, document: Mapping[str, Any]) -> bool:
@@ -194,4 +209,12 @@ _KINDS: dict[tuple[str, str], Callable[[Section], _Groups]] = {
     ("ray.io", "RayJob"): _ray_job,
     ("ray.io", "RayService"): lambda spec: _ray_cluster(spec.at("rayClusterConfig")),
     **{("kubeflow.org", kind): _training_job for kind in _TRAINING_JOBS},
+}
+# The label in which a controller gives each pod its workload's name
+_NAME_LABELS: dict[tuple[str | None, str], str] = {
+    ("batch.volcano.sh", "Job"): "volcano.sh/job-name",
+    ("jobset.x-k8s.io", "JobSet"): "jobset.sigs.k8s.io/jobset-name",
+    ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): "leaderworkerset.sigs.k8s.io/name",
+    ("ray.io", "RayCluster"): "ray.io/cluster",
+    **{("kubeflow.org", kind): "training.kubeflow.org/job-name" for kind in _TRAINING_JOBS},
 }

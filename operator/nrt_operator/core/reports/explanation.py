@@ -107,11 +107,8 @@ class Explanation:
         return {pod.node for pod in self.template.running} if self.template.per_node else set()
 
     def _judge(self, model: NodeModel) -> Verdict:
-        counted, kind, obstacle = (
-            self.pod_on(model.node.kubelet_version),
-            self.scheduler.kind,
-            self.obstacle(model.node),
-        )
+        counted, kind = self.pod_on(model.node.kubelet_version), self.scheduler.kind
+        obstacle = self.obstacle(model.node)
         verdict = judge(counted, model, kind, max_copies=1 if obstacle or self.template.per_node else None)
         if obstacle:
             return replace(verdict, scheduler=Fit("no", obstacle), excluded=True, node_wide_copies=0)

@@ -36,10 +36,8 @@ def find_stranded_pods(waiting: Iterable[tuple[str, NamedScheduler]]) -> Iterato
 
 def find_rival_extenders(schedulers: Schedulers) -> Iterator[Finding]:
     """Finds schedulers that each have an extender. Neither knows what the other has just promised."""
-    if (
-        len(names := [each.name for each in (schedulers.ours or {}).values() if each.kind == "extender" and each.ready])
-        > 1
-    ):
+    names = [each.name for each in (schedulers.ours or {}).values() if each.kind == "extender" and each.ready]
+    if len(names) > 1:
         message = f"the schedulers {some(names)} each have an extender, and can promise one zone to two pods"
         yield Finding("", "scheduler", message, "run one scheduler, with a profile for each name")
 

@@ -3,15 +3,18 @@
 import json
 from dataclasses import replace
 
+import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from nrt_operator.core.accounting.capture import decode_capture, encode_capture
+from nrt_operator.core.accounting.capture import MAX_DEVICES, decode_capture, encode_capture
+from nrt_operator.core.accounting.device_set import Device, DeviceSet
 from nrt_operator.core.accounting.figures import account
-from nrt_operator.core.accounting.snapshot import Ledgers
+from nrt_operator.core.accounting.snapshot import Grant, Ledgers
 from nrt_operator.core.topology.document import Options, describe
 from nrt_operator.core.values.cpuset import format_cpu_list
-from nrt_operator.core.values.errors import KubeletStartingError
+from nrt_operator.core.values.errors import KubeletStartingError, OverLimitError
+from nrt_operator.core.values.shape import decode_json
 from unit.snapshots import container, grant, ledgers, listed, pod, snapshot
 
 NAMES = st.sampled_from("pqrst")
@@ -73,3 +76,13 @@ def test_adding_a_holder_never_raises_available(state, grants, known_to_api):
 def test_a_capture_replays_to_the_same_object(state):
     replayed = decode_capture(json.loads(json.dumps(encode_capture(state))))
     assert describe(replayed, Options()).document == describe(state, Options()).document
+
+
+def test_no_capture_is_made_that_is_too_large_to_read_back():
+    def capture(count):
+        devices = DeviceSet.of(Device("example.com/mib", f"GPU-{number}", 0) for number in range(count))
+        return json.dumps(encode_capture(replace(snapshot(), allocatable=Grant(devices=devices))))
+
+    assert decode_capture(decode_json(capture(MAX_DEVICES))).allocatable.devices.parts[0].size == MAX_DEVICES
+    with pytest.raises(OverLimitError, match="200,000 device ids"):
+        capture(MAX_DEVICES + 1)

@@ -6,6 +6,7 @@ import statistics
 import sys
 import threading
 import time
+from collections import defaultdict
 
 from lab import sandbox, tools
 from lab.api import TOPOLOGIES
@@ -19,7 +20,11 @@ from lab.waiting import wait
 
 from .measure import in_parallel, print_table
 
-TRIALS = 11
+TURNS, TRIALS = 3, 9
+KINDS = {  # The CPUs of each zone's pod, without the extender and with it
+    False: {"Default preemption, a full node": 14},
+    True: {"With the extender, a full node": 14, "With the extender, a fragmented node": 9},
+}
 NODES, WAITING_PODS, SHAPES = 1000, 10_000, 2000
 REJECTED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "NUMA: no aligned room"}
 
@@ -45,14 +50,14 @@ def seconds_to_binding(fleet, victim_cpus):
 
 def urgent_pods(cluster):
     cluster.reset()
-    fleet, times = Fleet(cluster), {}
+    fleet, times = Fleet(cluster), defaultdict(list)
     fleet.join({})
-    for extender, kinds in (
-        (False, {"Default preemption, a full node": 14}),
-        (True, {"With the extender, a full node": 14, "With the extender, a fragmented node": 9}),
-    ):
-        fleet.start_scheduler(extender=extender)
-        times |= {kind: [seconds_to_binding(fleet, cpus) for _ in range(TRIALS)] for kind, cpus in kinds.items()}
+    for _ in range(TURNS):  # By turns, since the machine's speed drifts.
+        for extender, kinds in KINDS.items():
+            fleet.extender.kill()
+            fleet.start_scheduler(extender=extender)
+            for kind, cpus in kinds.items():
+                times[kind] += [seconds_to_binding(fleet, cpus) for _ in range(TRIALS)]
     return {kind: {"Median s": statistics.median(found), "Longest s": max(found)} for kind, found in times.items()}
 
 

@@ -20,12 +20,12 @@ from lab.waiting import wait
 
 from .measure import in_parallel, print_table
 
-TURNS, TRIALS = 3, 9
+TURNS, TRIALS = 7, 3
 KINDS = {  # The CPUs of each zone's pod, without the extender and with it
     False: {"Default preemption, a full node": 14},
     True: {"With the extender, a full node": 14, "With the extender, a fragmented node": 9},
 }
-NODES, WAITING_PODS, SHAPES = 1000, 10_000, 2000
+NODES, WAITING_PODS, SHAPES, FREED_ROOMS = 1000, 10_000, 2000, 11
 REJECTED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "NUMA: no aligned room"}
 
 
@@ -44,7 +44,9 @@ def seconds_to_binding(fleet, victim_cpus):
     )
     seconds = time.monotonic() - began
     wait("the one victim to go", lambda: len(fleet.pods()) == 2)
-    delete(fleet.cluster, *fleet.pods())
+    delete(fleet.cluster, *fleet.pods(), force=True)
+    wait("empty zones", lambda: fleet.agents["n0"].metric("nrt_zone_available", zone="node-1", resource="cpu") == 16)
+    time.sleep(0.3)  # For the other zone
     return seconds
 
 
@@ -99,7 +101,7 @@ def crowd(cluster):
     wait(
         "its first attempts", lambda: extender.metric("nrt_extender_request_duration_seconds_count", verb="filter"), 120
     )
-    for number in range(TRIALS):
+    for number in range(FREED_ROOMS):
         version, began = cluster.api.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"], time.monotonic()
         cluster.api.patch(f"{TOPOLOGIES}/c{number}", with_free_cpus(f"c{number}", 6))  # Room for one pod in ten
         bound = f"{PODS}?watch=1&resourceVersion={version}&fieldSelector=spec.nodeName=c{number}"

@@ -64,6 +64,10 @@ class Chooser:
 
         A short wait here is cheaper than a rejection or a failed bind, which costs the pod a back-off of 1 to 10 s.
         """
+        with self._waiting.filtering(pod.uid):
+            return await self._filter(pod, nodes)
+
+    async def _filter(self, pod: WatchedPod, nodes: Sequence[str]) -> tuple[Sequence[str], dict[str, str]]:
         self._volumes.forget(pod.uid)
         if self._waiting.note_scheduler(pod):
             self._waker.look_at_every_node()

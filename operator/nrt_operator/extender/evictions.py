@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
+from itertools import compress
 
 from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
 from nrt_operator.core.values.errors import ApiError
@@ -14,17 +15,30 @@ from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.paths import pod_path, segment
 from nrt_operator.live.pods import WatchedPod
 
+EVENT_DELAY_SECONDS = 0.1
+
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _JSON_PATCH = "application/json-patch+json"
 # The pod has gone, another has taken its name, or a patch's test has failed.
 _OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
-async def evict(api: ApiServer, victims: Sequence[WatchedPod], preemptor: WatchedPod) -> None:
-    """Marks all the victims, and only then deletes them, so that the next process can finish what this one began."""
-    scheduler = preemptor.unbound.scheduler if preemptor.unbound else DEFAULT_SCHEDULER
-    await asyncio.gather(*(_mark(api, victim, preemptor, scheduler) for victim in victims))
-    await asyncio.gather(*(_delete(api, victim, preemptor, scheduler) for victim in victims))
+async def evict(api: ApiServer, victims: Sequence[WatchedPod], preemptor: WatchedPod) -> list[WatchedPod]:
+    """Deletes the victims, and returns those that were still there.
+
+    It marks them all first, so that the next process can finish what this one began.
+    """
+    await asyncio.gather(*(_mark(api, victim, preemptor) for victim in victims))
+    return list(compress(victims, await asyncio.gather(*(_delete(api, victim) for victim in victims))))
+
+
+async def record(api: ApiServer, victims: Sequence[WatchedPod], preemptor: WatchedPod) -> None:
+    """Leaves an Event on each victim, after the writes that the preemptor waits for. Losing one does no harm."""
+    await asyncio.sleep(EVENT_DELAY_SECONDS)
+    for victim in victims:
+        path = f"/apis/events.k8s.io/v1/namespaces/{segment(victim.namespace)}/events"
+        with suppress(ApiError):
+            await api.request("POST", path, _event(victim, preemptor))
 
 
 async def nominate(api: ApiServer, pod: WatchedPod, node: str) -> None:
@@ -38,12 +52,12 @@ async def nominate(api: ApiServer, pod: WatchedPod, node: str) -> None:
         await api.request("PATCH", f"{pod_path(pod.namespace, pod.name)}/status", patch, _JSON_PATCH)
 
 
-async def _mark(api: ApiServer, victim: WatchedPod, preemptor: WatchedPod, scheduler: str) -> None:
+async def _mark(api: ApiServer, victim: WatchedPod, preemptor: WatchedPod) -> None:
     condition = {
         "type": "DisruptionTarget",
         "status": "True",
         "reason": PREEMPTED_REASON,
-        "message": f"{scheduler}: preempting to accommodate a higher priority pod (pod {preemptor.uid})",
+        "message": f"{_scheduler(preemptor)}: preempting to accommodate a higher priority pod (pod {preemptor.uid})",
         "lastTransitionTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
     }
     patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
@@ -51,24 +65,31 @@ async def _mark(api: ApiServer, victim: WatchedPod, preemptor: WatchedPod, sched
         await api.request("PATCH", f"{pod_path(victim.namespace, victim.name)}/status", patch, _STRATEGIC_MERGE)
 
 
-async def _delete(api: ApiServer, victim: WatchedPod, preemptor: WatchedPod, scheduler: str) -> None:
-    """Deletes it with its own grace period, and records why."""
+async def _delete(api: ApiServer, victim: WatchedPod) -> bool:
+    """Deletes it with its own grace period, and returns whether it was still there."""
     with _unless_overtaken():
         await api.request("DELETE", pod_path(victim.namespace, victim.name), {"preconditions": {"uid": victim.uid}})
-        event = {
-            "metadata": {"name": f"{victim.name[:236].rstrip('-.')}.{time.time_ns():x}"},
-            "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-            "type": "Normal",
-            "reason": "Preempted",
-            "action": "Preempting",
-            "note": f"Preempted by pod {preemptor.uid} on node {victim.node}",
-            "regarding": _reference(victim),
-            "related": _reference(preemptor),
-            "reportingController": scheduler,
-            "reportingInstance": f"{scheduler}-extender"[:128],
-        }
-        with suppress(ApiError):  # As for any Event, losing it is no reason to stop.
-            await api.request("POST", f"/apis/events.k8s.io/v1/namespaces/{segment(victim.namespace)}/events", event)
+        return True
+    return False
+
+
+def _event(victim: WatchedPod, preemptor: WatchedPod) -> dict[str, object]:
+    return {
+        "metadata": {"name": f"{victim.name[:236].rstrip('-.')}.{time.time_ns():x}"},
+        "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "type": "Normal",
+        "reason": "Preempted",
+        "action": "Preempting",
+        "note": f"Preempted by pod {preemptor.uid} on node {victim.node}",
+        "regarding": _reference(victim),
+        "related": _reference(preemptor),
+        "reportingController": _scheduler(preemptor),
+        "reportingInstance": f"{_scheduler(preemptor)}-extender"[:128],
+    }
+
+
+def _scheduler(pod: WatchedPod) -> str:
+    return pod.unbound.scheduler if pod.unbound else DEFAULT_SCHEDULER
 
 
 def _reference(pod: WatchedPod) -> dict[str, str]:

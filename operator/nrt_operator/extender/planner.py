@@ -6,7 +6,6 @@ import time
 from bisect import insort
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from nrt_operator.core.cluster.budgets import NamespaceBudgets, budgets_of
@@ -14,7 +13,6 @@ from nrt_operator.core.cluster.requests import total
 from nrt_operator.core.planning.model import exceeds
 from nrt_operator.core.planning.preemption import fits_node_wide, may_be_preempted, plan_preemption
 from nrt_operator.core.planning.victims import Budgets, Cost, cost_of, importance
-from nrt_operator.core.values.errors import ApiError
 from nrt_operator.extender.judge import Judge, leaving, outranking
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.listings import BudgetList
@@ -50,11 +48,6 @@ class Planner:
 
     def note_victims(self, pods: Iterable[WatchedPod]) -> None:
         self._recent_victims.extend((self._cluster.clock(), pod) for pod in pods)
-
-    async def prepare(self) -> None:
-        """Lists the budgets ahead of a plan that is about to be asked for. That plan reports a failure."""
-        with suppress(ApiError):
-            await self._budgets.by_namespace()
 
     async def plan(self, pod: WatchedPod, offers: Offers) -> tuple[Plan | None, set[str]]:
         """Returns the plan, and the nodes that could not be judged because their figures lag."""

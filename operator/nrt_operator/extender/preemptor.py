@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nrt_operator.core.values.errors import ApiError
-from nrt_operator.extender.evictions import evict, nominate
+from nrt_operator.extender.evictions import evict, nominate, record
 from nrt_operator.extender.judge import Judge
 from nrt_operator.extender.metrics import Metrics
 from nrt_operator.extender.planner import Offers, Plan, Planner, still_stands
@@ -60,6 +60,7 @@ class Preemptor:
         self._health, self._metrics, self._frees_zones = health, metrics, frees_zones
         self._judge, self._planning = judge, asyncio.Lock()
         self._retries: dict[Waiting, _Retry] = {}
+        self._recordings: set[asyncio.Task[None]] = set()
 
     async def review(self, pod: WatchedPod, offers: Offers) -> Plan | None:
         """Answers the preempt verb. None if no node will do, or if the extender frees a zone elsewhere for less."""
@@ -102,8 +103,6 @@ class Preemptor:
                 return 0
         if not self._health.why_not_ready():
             await self._retry_those_due()
-        if any(not entry.was_unschedulable for entry in rejected.values()):
-            await self._planner.prepare()  # While the scheduler marks the pod
         if rejected:
             return SETTLE_SECONDS / 3
         return RETRY_POLL_SECONDS if self._retries else None
@@ -147,10 +146,14 @@ class Preemptor:
                 if plan is None or pod is None or self._waiting.by_uid.get(pod.uid) is not entry:
                     return  # With a plan, the pod has gone or found a node during the search.
                 self._commit(entry, pod, plan, "extender")
-            await evict(self._api, plan.victims, pod)
+            if deleted := await evict(self._api, plan.victims, pod):
+                self._recordings.add(task := asyncio.create_task(record(self._api, deleted, pod)))
+                task.add_done_callback(self._recordings.discard)
+            if entry.in_filter and not entry.in_filter.done():  # No other pod can take the room meanwhile.
+                await asyncio.wait([entry.in_filter])
             # Without a victim that is terminating, the scheduler would clear the nomination at once.
             awaited = plan.victims or any(each.preempted_for == pod.uid for each in plan.leaving)
-            if awaited and pod.nominated != plan.node:
+            if awaited and pod.nominated != plan.node and pod.uid in self._waiting.by_uid:
                 await nominate(self._api, pod, plan.node)
         except ApiError as error:
             self._health.report("preempt", error, fails_readiness=False)

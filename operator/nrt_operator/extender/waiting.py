@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
@@ -24,6 +25,7 @@ class Waiting:
     rejected_at: float = -math.inf
     preempted_at: float = -math.inf  # When victims were last chosen for it
     was_unschedulable: bool = False  # Before the first rejection that is yet to be considered
+    in_filter: asyncio.Future[None] | None = None  # Done unless the scheduler waits for a filter for it
     retries: int = 0  # Of a preemption that was turned down on lagging figures
 
 
@@ -66,6 +68,17 @@ class WaitingPods:
             del (group := self._groups[_group(entry.pod)])[uid]
             if not group:
                 del self._groups[_group(entry.pod)]
+
+    @contextmanager
+    def filtering(self, uid: str) -> Iterator[None]:
+        """Marks the time in which the scheduler waits for a filter for that pod, and so places no other."""
+        entry, done = self.by_uid.get(uid), asyncio.get_running_loop().create_future()
+        if entry:
+            entry.in_filter = done
+        try:
+            yield
+        finally:
+            done.set_result(None)
 
     def note_rejected(self, pod: WatchedPod, nodes: Collection[str]) -> None:
         entry, offered = self.add(pod), frozenset(nodes)

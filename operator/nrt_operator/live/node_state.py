@@ -74,6 +74,7 @@ class NodeState:
     claims: dict[str, Claim] = field(default_factory=dict)
     reservations: dict[str, Reservation] = field(default_factory=dict)
     queued: dict[str, WatchedPod] = field(default_factory=dict)  # Their binds wait for the arrivals.
+    ended: dict[str, WatchedPod] = field(default_factory=dict)  # Seen to finish, and still in the figures. By token.
     revision: int = 0  # Counts the changes.
     changed_at: float = -math.inf
 
@@ -167,6 +168,7 @@ class NodeState:
             arrivals = self._not_fingerprinted([pinned[token] for token in lag.arrivals], topology)
             departed = frozenset(lag.departed)
         self.arrivals = arrivals
+        self.ended = {token: pod for token, pod in self.ended.items() if token in departed}
         unmatched = departed | {pod.token for pod in arrivals}
         self._unmatched_since = {token: self._unmatched_since.get(token, now) for token in unmatched}
         self.departed_since = max((self._unmatched_since[token] for token in departed), default=None)
@@ -176,7 +178,11 @@ class NodeState:
         distrust, arriving = self.distrust(now), {pod.uid for pod in self.arrivals}
         node = self.node.node if self.node else ClusterNode(self.name, {})
         shown = [pod.counted() for pod in pods if pod.uid not in arriving]
-        return NodeModel.of(replace(node, pods=shown) if shown else node, self.topology, distrust)
+        # The agent is about to free what these held, by the same rule. Their names may have passed to new pods.
+        ended = self.ended.values() if self.topology and self.topology.frees_ended_pods else ()
+        gone = [pod.template.named("", pod.uid, uid=pod.kubelet_uid) for pod in ended]
+        model = NodeModel.of(replace(node, pods=shown + gone) if shown or gone else node, self.topology, distrust)
+        return model.without([pod.name for pod in gone])
 
     def _not_fingerprinted(self, pods: list[WatchedPod], topology: Topology) -> list[WatchedPod]:
         """Leaves out the pods that a fingerprint has shown to be covered, though the next pod may have changed it."""

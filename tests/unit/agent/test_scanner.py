@@ -198,7 +198,7 @@ class TestRescan:
 
 class TestAKubeletThatGivesNoProofOfPurging:
     def test_ended_pods_hold_until_one_is_purged_and_again_after_a_restart(self, node):
-        assert node.scan().attribute("endedPods") is None
+        assert node.scan().attribute("endedPods") == "unknown"
         node.grant({"uid-done": WITH_INIT})
         found = node.scan(pod("done", phase="Succeeded"))
         assert (found.per_zone("cpu"), found.attribute("endedPods")) == ([5, 16], "held")

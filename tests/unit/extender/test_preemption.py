@@ -175,12 +175,7 @@ def test_a_preemption_that_came_before_the_extender_was_ready_is_done_once_it_is
 def test_the_extender_frees_a_zone_by_marking_deleting_and_nominating(clock):
     rig = Rig(clock).sync(*fragmented())
     attempt(rig, URGENT, "a")
-    assert rig.sent == [
-        ("PATCH", "younger/status"),
-        ("DELETE", "younger"),
-        ("POST", "events"),
-        ("PATCH", "urgent/status"),
-    ]
+    assert rig.sent == [("PATCH", "younger/status"), ("DELETE", "younger"), ("PATCH", "urgent/status")]
     assert rig.health.registry.get_sample_value("nrt_extender_victims_total", {"by": "extender"}) == 1
 
 
@@ -297,6 +292,23 @@ def test_a_retry_right_after_a_preemption_waits_for_a_victim_that_ends_at_once(c
     rig = Rig(clock).sync(*fragmented())
     assert attempt(rig, URGENT, "a") == ["younger"]
     assert asyncio.run(main()) == {"a": None}
+
+
+@pytest.mark.parametrize("victim_ends", [True, False])
+def test_a_pod_is_nominated_once_its_filter_lets_the_scheduler_go_on_unless_it_has_passed(clock, victim_ends):
+    async def send(method, path, *_):
+        if method == "DELETE":
+            retries.append(asyncio.create_task(rig.filter(URGENT, "a")))
+            await asyncio.sleep(0)
+            if victim_ends:
+                rig.see(younger | {"status": {"phase": "Succeeded"}})
+        return await Rig.request(rig, method, path)
+
+    figures, older, younger = fragmented()
+    rig, retries = Rig(clock).sync(figures, older, younger), []
+    rig.request = send
+    attempt(rig, URGENT, "a")
+    assert (retries[0].result()["a"] is None, ("PATCH", "urgent/status") in rig.sent) == (victim_ends, not victim_ends)
 
 
 def test_the_same_victim_is_named_if_the_scheduler_asks_again_before_the_watch_shows_it_going(clock):

@@ -142,7 +142,7 @@ def _kubelet_attributes(snapshot: Snapshot, result: Account) -> dict[str, str]:
         names.MEMORY_POLICY: "Static" if result.managers.memory else "None",
         names.THREADS_PER_CORE: str(snapshot.machine.threads_per_core),
         names.ACCOUNTING: "exact" if result.exact else "estimated",
-        names.ENDED_PODS: names.HELD if keeps_ended_pods else "",
+        names.ENDED_PODS: names.HELD if keeps_ended_pods else "" if snapshot.kubelet_purges else names.UNKNOWN,
     }
     return {name: value for name, value in attributes.items() if value}
 

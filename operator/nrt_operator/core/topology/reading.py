@@ -71,6 +71,11 @@ class Topology:
         return self.attributes.get(names.ACCOUNTING) == "estimated"
 
     @property
+    def frees_ended_pods(self) -> bool:
+        """Whether a pod's end is known to free exactly what `podPortions` gives for it."""
+        return names.POD_PORTIONS in self.attributes and not (self.estimated or names.ENDED_PODS in self.attributes)
+
+    @property
     def options_withheld(self) -> bool:
         """Whether the agent says that it doesn't know the kubelet's policy options."""
         return self.attributes.get(names.POLICY_OPTIONS) == names.UNKNOWN

@@ -2,6 +2,7 @@
 
 import json
 import time
+import timeit
 
 import pytest
 
@@ -135,8 +136,8 @@ def test_several_files_are_one_bundle():
 @pytest.mark.parametrize("item", [0, [0], {"a": 0}])
 def test_a_long_key_above_many_values_costs_no_more_than_its_bytes(item):
     def seconds(size):
-        text, start = json.dumps({"k" * size: [item] * size}) + json.dumps(POD), time.process_time()
-        Manifests(text)
-        return time.process_time() - start
+        """`timeit` stops the garbage collector, whose time depends on the tests that came before."""
+        text = json.dumps({"k" * size: [item] * size}) + json.dumps(POD)
+        return timeit.timeit(lambda: Manifests(text), timer=time.process_time, number=1)
 
     assert seconds(200_000) < 30 * seconds(20_000)  # It would be 100 times if the key were copied for each.

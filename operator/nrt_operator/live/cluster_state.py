@@ -146,8 +146,8 @@ class ClusterState:
         touched = {*(self._file(old, present=False) if old else ()), *(self._file(new, present=True) if new else ())}
         if new and new.node:
             self.nodes[new.node].reservations.pop(new.uid, None)
-        if new and new.node and new.pinned and new.finished and not new.template.pod.static:
-            self.nodes[new.node].ended[new.token] = new
+        if new and new.node and new.finished:
+            self.nodes[new.node].note_end(new)
         if old and old.node and old.pinned and not (new or old.admitted or old.finished):
             self.reserve(self.nodes[old.node], old, LATE_ARRIVAL_SECONDS)
         if new is None or new.node or new.terminating:

@@ -74,7 +74,6 @@ class NodeState:
     claims: dict[str, Claim] = field(default_factory=dict)
     reservations: dict[str, Reservation] = field(default_factory=dict)
     queued: dict[str, WatchedPod] = field(default_factory=dict)  # Their binds wait for the arrivals.
-    ended: dict[str, WatchedPod] = field(default_factory=dict)  # Seen to finish, and still in the figures. By token.
     revision: int = 0  # Counts the changes.
     changed_at: float = -math.inf
 
@@ -86,6 +85,7 @@ class NodeState:
     stale_from: float = math.inf  # When the object will have been behind for too long
 
     _dirty: bool = True
+    _ended_victims: dict[str, WatchedPod] = field(default_factory=dict)  # Those that the figures still cover, by token
     _unmatched_since: dict[str, float] = field(default_factory=dict)  # By token
     _fingerprinted: frozenset[str] = frozenset()  # Tokens of the pods that a fingerprint has shown to be covered
     _model: NodeModel | None = None
@@ -141,6 +141,11 @@ class NodeState:
             self._ceilings[priority] = self.full_model(now).without(lower).ceiling
         return self._ceilings[priority]
 
+    def note_end(self, pod: WatchedPod) -> None:
+        """Lets a victim's room count from now on, so that its preemptor needn't wait for the agent."""
+        if pod.pinned and not pod.template.pod.static and any(claim.dooms(pod) for claim in self.claims.values()):
+            self._ended_victims[pod.token] = pod
+
     def changed(self, now: float) -> None:
         self._dirty, self.revision, self.changed_at = True, self.revision + 1, now
         while self._waiters:
@@ -168,7 +173,7 @@ class NodeState:
             arrivals = self._not_fingerprinted([pinned[token] for token in lag.arrivals], topology)
             departed = frozenset(lag.departed)
         self.arrivals = arrivals
-        self.ended = {token: pod for token, pod in self.ended.items() if token in departed}
+        self._ended_victims = {token: pod for token, pod in self._ended_victims.items() if token in departed}
         unmatched = departed | {pod.token for pod in arrivals}
         self._unmatched_since = {token: self._unmatched_since.get(token, now) for token in unmatched}
         self.departed_since = max((self._unmatched_since[token] for token in departed), default=None)
@@ -179,7 +184,7 @@ class NodeState:
         node = self.node.node if self.node else ClusterNode(self.name, {})
         shown = [pod.counted() for pod in pods if pod.uid not in arriving]
         # The agent is about to free what these held, by the same rule. Their names may have passed to new pods.
-        ended = self.ended.values() if self.topology and self.topology.frees_ended_pods else ()
+        ended = self._ended_victims.values() if self.topology and self.topology.frees_ended_pods else ()
         gone = [pod.template.named("", pod.uid, uid=pod.kubelet_uid) for pod in ended]
         model = NodeModel.of(replace(node, pods=shown + gone) if shown or gone else node, self.topology, distrust)
         return model.without([pod.name for pod in gone])

@@ -121,30 +121,6 @@ def test_a_bad_object_affects_only_its_node(clock, undecided, passed):
     assert {name for name, rejection in answers.items() if rejection is None} == passed
 
 
-@pytest.mark.parametrize(
-    ("phase", "attributes", "metadata", "freed"),
-    [
-        ("Succeeded", {}, {}, True),
-        ("Running", {}, {}, False),  # Deleted by force
-        ("Succeeded", {}, {"annotations": {"kubernetes.io/config.mirror": ""}}, False),
-        ("Succeeded", {names.ENDED_PODS: names.UNKNOWN}, {}, False),
-        ("Succeeded", {names.ENDED_PODS: names.HELD}, {}, False),
-        ("Succeeded", {names.ACCOUNTING: "estimated"}, {}, False),
-        ("Succeeded", {names.POD_PORTIONS: None}, {}, False),
-    ],
-)
-def test_a_finished_pods_room_counts_before_the_figures_only_where_it_is_sure(
-    clock, phase, attributes, metadata, freed
-):
-    figures, ended, other = occupied("a", [pod("ended", 9, **metadata)], [pod("other", 9)], **attributes)
-    rig = Rig(clock).sync(figures, ended, other)
-    rig.see(ended | {"status": ended["status"] | {"phase": phase}}, "DELETED")
-    clock.now += 1
-    assert (verdict(rig, pod("new", 14)) is None) == freed
-    rig.see(occupied("a", [], [pod("other", 9)])[0])
-    assert verdict(rig, pod("twice-the-room", 17)) == judge.NO_ALIGNED_ROOM.rejection
-
-
 def test_a_zone_is_kept_for_the_pod_that_preempted_for_it(clock):
     nominee = pod("urgent", 14, priority=5)
     nominee["status"]["nominatedNodeName"] = "a"

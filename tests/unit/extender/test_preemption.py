@@ -196,6 +196,13 @@ def test_nobody_is_preempted(clock, why):
     assert attempt(rig, urgent, "b" if why == "not offered" else "a", marks=why != "not Unschedulable") == []
 
 
+@pytest.mark.parametrize(("attributes", "deleted"), [({}, ["low"]), ({names.ENDED_PODS: names.UNKNOWN}, [])])
+def test_no_plan_counts_on_a_terminating_pod_whose_room_may_be_taken(clock, attributes, deleted):
+    leaver = pod("leaver", 7, **TERMINATING)
+    rig = Rig(clock).sync(*occupied("a", [leaver, p("low", 1)], [p("top", 100, 9)], **attributes))
+    assert attempt(rig, URGENT, "a") == deleted
+
+
 def test_daemon_set_and_static_pods_are_spared(clock):
     daemon = pod("daemon", 9, ownerReferences=[{"kind": "DaemonSet"}])
     static = pod("static", 9, annotations={"kubernetes.io/config.mirror": ""})
@@ -309,6 +316,29 @@ def test_a_pod_is_nominated_once_its_filter_lets_the_scheduler_go_on_unless_it_h
     rig.request = send
     attempt(rig, URGENT, "a")
     assert (retries[0].result()["a"] is None, ("PATCH", "urgent/status") in rig.sent) == (victim_ends, not victim_ends)
+
+
+@pytest.mark.parametrize(
+    ("phase", "attributes", "freed"),
+    [
+        ("Succeeded", {}, True),
+        ("Running", {}, False),  # Deleted by force
+        ("Succeeded", {names.ENDED_PODS: names.UNKNOWN}, False),
+        ("Succeeded", {names.ENDED_PODS: names.HELD}, False),
+        ("Succeeded", {names.ACCOUNTING: "estimated"}, False),
+        ("Succeeded", {names.POD_PORTIONS: None}, False),
+    ],
+)
+def test_a_victims_room_counts_before_the_figures_show_it_only_where_that_is_sure(clock, phase, attributes, freed):
+    figures, older, younger = fragmented()
+    rig = Rig(clock).sync(figures, older, younger)
+    assert attempt(rig, URGENT, "a") == ["younger"]
+    rig.see(fragmented(**attributes)[0])
+    rig.see(younger | {"status": younger["status"] | {"phase": phase}}, "DELETED")
+    clock.now += 1
+    assert (asyncio.run(rig.filter(URGENT, "a"))["a"] is None) == freed
+    rig.see(occupied("a", [older], [])[0])
+    assert asyncio.run(rig.filter(p("larger-than-a-zone", 200, 17), "a"))["a"], "the room must not count twice"
 
 
 def test_the_same_victim_is_named_if_the_scheduler_asks_again_before_the_watch_shows_it_going(clock):

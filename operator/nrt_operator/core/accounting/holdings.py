@@ -5,7 +5,7 @@ only. The state files know them by UID only, and keep ended ones until the kubel
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.managers import Managers
@@ -81,6 +81,15 @@ def remember_listed(snapshot: Snapshot) -> Mapping[str, Grants]:
         if not (pod.finished or pod.outdated_mirror)
         and (report := listed.get(pod.key) or snapshot.last_listed.get(pod.uid))
     }
+
+
+def are_recorded(holdings: Iterable[Holding], ledgers: Ledgers) -> bool:
+    """Whether the state files have all that is held.
+
+    A pod that the kubelet has purged holds until the API shows its end, though what it had may be another's by then.
+    """
+    entries = ((ledgers.pods.get(holding.uid or "", {}), holding.grants) for holding in holdings)
+    return all(recorded == grants or _covers(recorded, grants, ledgers) for recorded, grants in entries)
 
 
 def _live_holdings(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nrt_operator.core.accounting.figures import Account, Figures, ZoneAccount, account
+from nrt_operator.core.accounting.holdings import are_recorded
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE, KubeletConfig, Machine, Node, Snapshot
 from nrt_operator.core.topology.coverage import encode_coverage
@@ -135,16 +136,22 @@ def _kubelet_attributes(snapshot: Snapshot, result: Account) -> dict[str, str]:
         }
     if result.reserved_siblings and (config is None or config.may_want_whole_cores):
         attributes[names.RESERVED_SIBLINGS] = "{}/{}".format(*result.reserved_siblings)
-    keeps_ended_pods = snapshot.kubelet_purges is False or any(holding.ended for holding in result.holdings)
     attributes |= {
         names.POLICY_OPTIONS: names.KNOWN if config and config.options_known else names.UNKNOWN,
         names.CPU_POLICY: "static" if result.managers.cpu else "none",
         names.MEMORY_POLICY: "Static" if result.managers.memory else "None",
         names.THREADS_PER_CORE: str(snapshot.machine.threads_per_core),
         names.ACCOUNTING: "exact" if result.exact else "estimated",
-        names.ENDED_PODS: names.HELD if keeps_ended_pods else "" if snapshot.kubelet_purges else names.UNKNOWN,
+        names.ENDED_PODS: _ended_pods(snapshot, result),
     }
     return {name: value for name, value in attributes.items() if value}
+
+
+def _ended_pods(snapshot: Snapshot, result: Account) -> str:
+    """Empty if a pod's end is known to free just what `podPortions` gives for it."""
+    if snapshot.kubelet_purges is False or any(holding.ended for holding in result.holdings):
+        return names.HELD
+    return "" if snapshot.kubelet_purges and are_recorded(result.holdings, snapshot.ledgers) else names.UNKNOWN
 
 
 def _resource_attributes(result: Account, options: Options) -> dict[str, str]:

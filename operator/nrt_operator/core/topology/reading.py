@@ -73,7 +73,9 @@ class Topology:
     @property
     def frees_ended_pods(self) -> bool:
         """Whether a pod's end is known to free exactly what `podPortions` gives for it."""
-        return names.POD_PORTIONS in self.attributes and not (self.estimated or names.ENDED_PODS in self.attributes)
+        in_doubt = self.estimated or names.ENDED_PODS in self.attributes
+        order_matters = any(zone.memory_group for zone in self.zones)  # In which the kubelet purges the blocks
+        return names.POD_PORTIONS in self.attributes and not (in_doubt or order_matters)
 
     @property
     def options_withheld(self) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from nrt_operator.core.admission.state import read_state
 from nrt_operator.core.cluster.occupancy import find_portions
-from nrt_operator.core.topology.document import Options, describe
+from nrt_operator.core.topology.document import Options, describe, published_attributes
 from nrt_operator.core.topology.portions import decode_portions
 from nrt_operator.core.topology.reading import parse_topology
 from nrt_operator.core.values import names
@@ -69,3 +69,13 @@ def test_a_zone_whose_total_has_drifted_is_free_to_join_a_group():
     topology = published(pods=[], listed=[], ledgers=ledgers({}, {1: 5}))
     assert topology.zones[1].figures("memory").available == 95
     assert (read_state(topology).memory.groups, read_state(published()).memory.groups) == ((0, 0), (3, 3))
+
+
+def test_the_object_says_when_a_pod_that_looks_live_has_lost_its_cpus_to_another():
+    def ended_pods(recorded):
+        state = snapshot(pods=[pod("old"), pod("new")], ledgers=ledgers(recorded))
+        state = replace(state, last_listed={"uid-old": {"a": grant("1-4")}})
+        return published_attributes(describe(state, Options()).document).get("endedPods")
+
+    assert ended_pods({"uid-old": {"a": grant("1-4")}, "uid-new": {"a": grant("5-6")}}) is None
+    assert ended_pods({"uid-new": {"a": grant("1-2")}}) == "unknown"

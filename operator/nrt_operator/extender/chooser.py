@@ -70,7 +70,7 @@ class Chooser:
     async def _filter(self, pod: WatchedPod, nodes: Sequence[str]) -> tuple[Sequence[str], dict[str, str]]:
         self._volumes.forget(pod.uid)
         if self._waiting.note_scheduler(pod):
-            self._waker.look_at_every_node()
+            self._waker.take_over()
         await self._wait_for_last_choice()
         began, out_of_time = self._cluster.clock(), False
         while True:

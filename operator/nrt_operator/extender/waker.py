@@ -16,7 +16,7 @@ from http import HTTPStatus
 from nrt_operator.core.admission.budget import Allowance
 from nrt_operator.core.cluster.requests import Amounts
 from nrt_operator.core.planning.model import exceeds
-from nrt_operator.core.planning.preemption import fits_node_wide, with_those_that_fit
+from nrt_operator.core.planning.preemption import fits_node_wide, will_run, with_those_that_fit
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import WAKE_ANNOTATION
 from nrt_operator.extender.judge import Judge, Ruling
@@ -24,10 +24,10 @@ from nrt_operator.extender.metrics import Metrics
 from nrt_operator.extender.waiting import Waiting, WaitingPods
 from nrt_operator.kube.client import MERGE_PATCH, ApiServer, format_timestamp
 from nrt_operator.kube.paths import pod_path
-from nrt_operator.live.cluster_state import ClusterState
+from nrt_operator.live.cluster_state import NOMINATION_SECONDS, ClusterState
 from nrt_operator.live.node_state import Claim, NodeState
 from nrt_operator.live.pacing import Pacer
-from nrt_operator.live.pods import WatchedPod
+from nrt_operator.live.pods import SOME_POD, WatchedPod
 from nrt_operator.service.health import Health
 
 GATHER_SECONDS = 0.02  # The scheduler often retries by itself in this time.
@@ -68,9 +68,28 @@ class Waker:
         self._to_look_at_later.update(name for name, each in zip(nodes, rulings, strict=True) if each.until < math.inf)
         self._changed.set()
 
-    def look_at_every_node(self) -> None:
+    def take_over(self) -> None:
+        """Looks at every node for the pods of a scheduler that has just called for the first time."""
         self._to_look_at = dict.fromkeys(self._cluster.nodes) | self._to_look_at
         self._changed.set()
+        pods = (entry.pod for group in self._waiting.groups() for entry in group)
+        failed = [pod for pod in pods if pod.unbound and pod.unbound.errored]
+        for state in list(self._cluster.nodes.values()) if failed else ():
+            if not state.claims and any(pod.preempted_for == SOME_POD for pod in state.terminating):
+                self._restore_nomination(state, failed)
+
+    def _restore_nomination(self, state: NodeState, failed: Sequence[WatchedPod]) -> None:
+        """Keeps the victims' room for their likely preemptor, whose failed attempt cleared its nomination."""
+        now, lowest = self._cluster.clock(), min(pod.priority for pod in state.terminating)
+        emptier = state.full_model(now).without([pod.key for pod in state.terminating])
+        likely = (
+            pod
+            for pod in failed
+            if pod.priority > lowest and pod.uid not in self._cluster.claims
+            if pod.unbound and not pod.unbound.selection.obstacle(emptier.node) and will_run(pod.counted(), emptier)
+        )
+        if pod := Allowance().attempt(lambda: next(likely, None)):
+            self._cluster.claim(Claim(pod, state.name, "nominated", now + NOMINATION_SECONDS))
 
     def wake_soon(self, entry: Waiting) -> None:
         self._to_wake[entry.pod.uid] = entry

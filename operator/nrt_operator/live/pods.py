@@ -17,6 +17,8 @@ from nrt_operator.core.topology.coverage import pod_token
 from nrt_operator.core.values import shape
 from nrt_operator.core.values.names import PREEMPTED_REASON, REASON_PREFIX
 
+SOME_POD = "?"  # In place of the preemptor's UID, which the scheduler leaves out of its own mark
+
 _Body = Mapping[str, Any]
 _PREEMPTOR = re.compile(r"\(pod ([\w-]+)\)$")  # Ends the message of a condition that the extender set.
 
@@ -53,7 +55,7 @@ class WatchedPod(NamedTuple):
     token: str = ""  # Stands for it in an object. Empty unless it is pinned.
     started: int = NOT_STARTED
     terminating: bool = False
-    preempted_for: str | None = None  # The UID of the pod that the extender preempted it for
+    preempted_for: str | None = None  # The UID of the pod that it was preempted for
     labels_text: str = "{}"  # As JSON, which is small, and shared between replicas
     ties: Ties = NO_TIES
     unbound: Unbound | None = None
@@ -189,5 +191,5 @@ def _claim_name(pod: str, volume: _Body) -> str | None:
 
 def _preemptor(condition: _Body | None) -> str | None:
     if condition and condition["status"] == "True" and condition.get("reason") == PREEMPTED_REASON:
-        return match[1] if (match := _PREEMPTOR.search(condition.get("message", ""))) else None
+        return match[1] if (match := _PREEMPTOR.search(condition.get("message", ""))) else SOME_POD
     return None

@@ -230,6 +230,17 @@ def test_a_new_process_finishes_a_preemption_and_starts_no_second(clock):
     assert attempt(rig, URGENT, "a", "b") == ["two"]
 
 
+@pytest.mark.parametrize(("cpus", "rejection"), [(14, CLAIMED.rejection), (17, None)])
+def test_a_preemptor_whose_attempt_found_no_extender_keeps_the_room_of_the_schedulers_victims(clock, cpus, rejection):
+    """One victim has gone, and its replacement comes while the other still stops."""
+    figures, slow, high = occupied("a", [p("slow", 1)], [p("high", 100, 15)])
+    slow = marked(slow, **TERMINATING)
+    slow["status"]["conditions"][0]["message"] = "default-scheduler: preempting to accommodate a higher priority pod"
+    failed = {"status": {"conditions": [{"type": "PodScheduled", "reason": "SchedulerError", "message": "refused"}]}}
+    rig = Rig(clock).sync(figures, slow, high, p("urgent", 100, cpus) | failed)
+    assert asyncio.run(rig.filter(p("replacement", 1), "a")) == {"a": rejection}
+
+
 def test_a_nominee_keeps_its_nomination_and_its_zone_until_it_is_bound(clock):
     figures, slow, high = occupied("a", [p("slow", 1)], [p("high", 100, 15)])
     nominee, small = URGENT | {"status": {"nominatedNodeName": "a"}}, p("small", 1, 4)

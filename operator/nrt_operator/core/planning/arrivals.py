@@ -11,7 +11,7 @@ from itertools import combinations, islice, product
 from nrt_operator.core.admission.kubelet import Kubelet
 from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_requests, total
 from nrt_operator.core.planning.model import NodeModel
-from nrt_operator.core.values.names import CPU
+from nrt_operator.core.values.names import CPU, ENDED_PODS, UNKNOWN, is_memory
 from nrt_operator.core.values.quantity import MILLI
 
 MAX_CASES = 32
@@ -21,7 +21,10 @@ def depends_on_free_room(pod: CountedPod, kubelet: Kubelet) -> bool:
     """Whether more room can get the pod refused: its first container may then go to a zone that a later one needs."""
     config = kubelet.config
     if config and config.scope_known and config.topology_scope == "pod":
-        return False
+        # The whole pod's zone is chosen without regard to hugepages that no app container asks for.
+        parts = pod.pod.containers
+        of_apps = {name for part in parts if part.kind == "app" for name in part.requests}
+        return any(is_memory(name) and name not in of_apps for part in parts for name in part.requests)
     return sum(bool(exclusive_requests(pod.pod, container)) for container in pod.pod.containers) > 1
 
 
@@ -52,7 +55,8 @@ def fits_whoever_leaves(pod: CountedPod, leaving: Sequence[str], model: NodeMode
     """Whether a pod that fits now still does if any of the terminating pods have gone when it arrives."""
     if not (leaving and model.kubelet and depends_on_free_room(pod, model.kubelet)):
         return True
-    if 2 ** len(leaving) > MAX_CASES:  # Too many ways to try. Then it needs room wherever its first container goes.
+    unsure = model.topology and model.topology.attributes.get(ENDED_PODS) == UNKNOWN
+    if unsure or 2 ** len(leaving) > MAX_CASES:  # It then needs room wherever its first container goes.
         return _fits_every_zone(_most_taken(pod, model.kubelet), model) and _stays_in_one_zone(
             pod, model, model.kubelet
         )

@@ -7,7 +7,7 @@ import pytest
 
 from nrt_operator.core.cluster.nodes import parse_node
 from nrt_operator.core.cluster.requests import count_pod
-from nrt_operator.core.planning.arrivals import fit_in_any_order
+from nrt_operator.core.planning.arrivals import depends_on_free_room, fit_in_any_order
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.topology.reading import parse_topology
 from unit.bodies import GPU, node, pod, topology
@@ -44,6 +44,17 @@ def test_a_pod_of_several_containers_needs_room_in_every_zone():
     pods = [pod("p", 4, 4), pod("p", 1)]
     assert is_proved(pods, (9, 16))
     assert not is_proved(pods, (3, 16))
+
+
+def test_under_pod_scope_more_room_can_mislead_a_pod_whose_init_container_alone_has_hugepages():
+    def depends(*kinds):
+        body = pod("p", 1, init=[1])
+        for kind in kinds:
+            body["spec"][kind][0]["resources"]["requests"]["hugepages-2Mi"] = "2Mi"
+        model = NodeModel.of(NODE, parse_topology(topology("a", (16, 16), topologyManagerScope="pod")))
+        return depends_on_free_room(count_pod(body), model.kubelet)
+
+    assert [depends(), depends("initContainers", "containers"), depends("initContainers")] == [False, False, True]
 
 
 def test_landings_are_not_listed_beside_a_pod_that_can_take_from_two_zones():

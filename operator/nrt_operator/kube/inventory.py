@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache, partial
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from nrt_operator.core.cluster.dra import NodeDevices, devices_by_node, parse_cl
 from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
 from nrt_operator.core.cluster.origins import Origin, parse_origin
 from nrt_operator.core.cluster.pod_specs import PriorityClass, parse_priority_class
-from nrt_operator.core.cluster.requests import CountedPod, Version, count_pod
+from nrt_operator.core.cluster.requests import CountedPod, count_pod, is_resizing
 from nrt_operator.core.cluster.schedulers import SCHEDULER_SELECTOR, OurScheduler, by_name, parse_scheduler
 from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.planning.survey import Survey
@@ -86,11 +87,10 @@ class Inventory:
         self.rest, self.namespace, self.warn = rest, namespace, warn
         self.sees_all_pods = True
         self._query = {"labelSelector": selector}
-        self._with_unread_pods: set[str] = set()
 
     def nodes(self) -> list[ClusterNode]:
         """All the nodes, with their pods."""
-        return self._with_pods(self._read_nodes(()), False, lambda _: None)
+        return self._with_pods(_beside(self._read_nodes, ()).result, False, lambda _: None, named=False)
 
     def survey(
         self, only: Sequence[str] = (), *, finished_pods: bool = False, budgets: bool = False, origins: bool = False
@@ -98,7 +98,7 @@ class Inventory:
         """Reads the named nodes, or else all, with their pods and objects. The options add those parts of a survey."""
         notes = _PodNotes(self._budgets() if budgets else {}, origins)
         listing = _beside(self._read_topologies, only)
-        nodes = self._with_pods(self._read_nodes(only), finished_pods, notes.take)
+        nodes = self._with_pods(_beside(self._read_nodes, only).result, finished_pods, notes.take, named=bool(only))
         listed = listing.result()
         topologies = {node.name: listed[node.name] for node in nodes if node.name in listed}
         return self._survey(nodes, topologies, notes, finished_pods)
@@ -108,10 +108,14 @@ class Inventory:
         cordons = _beside(
             self.names, NODES, "cordoned nodes aren't marked", {"fieldSelector": "spec.unschedulable=true"}
         )
-        topologies, notes = self._read_topologies(only, required=True), _PodNotes({}, origins=False)
-        cordoned = cordons.result()
-        nodes = [ClusterNode(name, {}, cordoned=name in cordoned) for name in topologies]
-        return self._survey(self._with_pods(nodes, True, notes.take), topologies, notes, True)
+        listing, notes = _beside(partial(self._read_topologies, only, required=True)), _PodNotes({}, origins=False)
+
+        def read_nodes() -> list[ClusterNode]:
+            topologies, cordoned = listing.result(), cordons.result()
+            return [ClusterNode(name, {}, cordoned=name in cordoned) for name in topologies]
+
+        nodes = self._with_pods(read_nodes, True, notes.take, named=bool(only))
+        return self._survey(nodes, listing.result(), notes, True)
 
     def node(self, name: str) -> Body:
         if body := self.rest.get(f"{NODES}/{segment(name)}"):
@@ -280,7 +284,7 @@ class Inventory:
         if not (lagging := [node for node in nodes if survey.distrust(node) is Distrust.BEHIND]):
             return survey
         time.sleep(CATCH_UP_SECONDS)
-        fresh = {node.name: node for node in self._with_pods(lagging, finished_pods, notes.take)}
+        fresh = {node.name: node for node in self._with_pods(lambda: lagging, finished_pods, notes.take, named=True)}
         newer = self._read_topologies(fresh if len(fresh) <= _FEW_OBJECTS else ())
         topologies = {name: newer.get(name, found) if name in fresh else found for name, found in topologies.items()}
         return replace(survey, nodes=[fresh.get(node.name, node) for node in nodes], topologies=topologies)
@@ -297,25 +301,41 @@ class Inventory:
         return list(self.parsed(parse_node, named or self.rest.items(NODES, self._query)))
 
     def _with_pods(
-        self, nodes: Sequence[ClusterNode], finished_pods: bool, note: Callable[[Body], None]
+        self,
+        read_nodes: Callable[[], Sequence[ClusterNode]],
+        finished_pods: bool,
+        note: Callable[[Body], None],
+        *,
+        named: bool,
     ) -> list[ClusterNode]:
-        self._with_unread_pods.clear()
-        nodes = with_pods(nodes, self._pods({node.name: node.kubelet_version for node in nodes}, finished_pods, note))
-        unsure = self._with_unread_pods if self.sees_all_pods else {node.name for node in nodes}
-        return [replace(node, all_pods_known=False) if node.name in unsure else node for node in nodes]
+        """Adds the nodes' pods. A whole cluster's are read without waiting for the nodes, as they take the longest."""
+        versions = cache(lambda: {node.name: node.kubelet_version for node in read_nodes()})
+        with_unread_pods = set()
 
-    def _pods(self, nodes: Mapping[str, Version], finished: bool, note: Callable[[Body], None]) -> Iterator[CountedPod]:
         def parse(body: Body) -> CountedPod:
             try:
                 note(body)
-                return count_pod(body, nodes[body["spec"]["nodeName"]])
+                counted = count_pod(body)
+                return (
+                    count_pod(body, versions().get(counted.node or "", ())) if is_resizing(counted, body) else counted
+                )
             except _MALFORMED:
-                self._with_unread_pods.add(body["spec"]["nodeName"])
+                with_unread_pods.add(body["spec"]["nodeName"])
                 raise
 
-        for place in [f"spec.nodeName={name}" for name in nodes] if len(nodes) <= _FEW_NODES else ["spec.nodeName!="]:
+        bodies = self._bound_pods(versions() if named or self._query["labelSelector"] else None, finished_pods)
+        pods = list(self.parsed(parse, bodies))
+        return [
+            node if self.sees_all_pods and node.name not in with_unread_pods else replace(node, all_pods_known=False)
+            for node in with_pods(read_nodes(), pods)
+        ]
+
+    def _bound_pods(self, nodes: Collection[str] | None, finished: bool) -> Iterator[Body]:
+        """Yields the pods of those nodes, or of all."""
+        few = nodes is not None and len(nodes) <= _FEW_NODES
+        for place in [f"spec.nodeName={name}" for name in nodes or ()] if few else ["spec.nodeName!="]:
             bodies = self._visible_pods({"fieldSelector": place if finished else f"{place},{UNFINISHED}"})
-            yield from self.parsed(parse, (body for body in bodies if body["spec"].get("nodeName") in nodes))
+            yield from (body for body in bodies if nodes is None or body["spec"].get("nodeName") in nodes)
 
     def _visible_pods(self, query: Query) -> Iterator[Body]:
         """The pods that the user may list: those of all namespaces, or else of their own, or else none."""

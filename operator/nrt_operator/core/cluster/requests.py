@@ -123,6 +123,12 @@ def count_pod(body: _Body, version: Version = ()) -> CountedPod:
     )
 
 
+def is_resizing(counted: CountedPod, body: _Body) -> bool:
+    """Whether the pod's sizes may differ from each other. Only then does the version matter to `count_pod`."""
+    conditions = (body.get("status") or {}).get("conditions") or ()
+    return bool(counted.resized) or any(condition["type"].startswith("PodResize") for condition in conditions)
+
+
 def start_of(status: _Body) -> int:
     return int(re.sub(r"\D", "", status.get("startTime") or "")[:14] or NOT_STARTED)
 

@@ -17,7 +17,7 @@ from nrt_operator.core.planning.arrivals import depends_on_free_room, fit_in_any
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.preemption import leaves_room
 from nrt_operator.core.planning.trust import Distrust
-from nrt_operator.core.values.names import ENDED_PODS, REASON_PREFIX, UNKNOWN
+from nrt_operator.core.values.names import REASON_PREFIX
 from nrt_operator.extender.settings import ExtenderSettings
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.node_state import Claim, NodeState
@@ -128,7 +128,7 @@ class Judge:
         if (held_back and held_back.rejection) or state.is_unsettled(self._cluster.clock()):
             return True
         # What a terminating pod seems to hold may be another's already.
-        return bool(state.terminating and state.topology and state.topology.attributes.get(ENDED_PODS) == UNKNOWN)
+        return bool(state.terminating and state.topology and state.topology.portions_in_doubt)
 
     def _without_object(self, state: NodeState, now: float) -> Ruling:
         if state.node is None:

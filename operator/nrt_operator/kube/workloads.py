@@ -43,6 +43,7 @@ _UPDATABLE = (
     _Kind("Job", "batch", "job"),
 )
 _KINDS = (_POD, *_UPDATABLE, _Kind("CronJob", "batch", "cj"), *_VIRTUAL_MACHINES)
+_TAKEN_FOR_NEW = "workloads that run already are taken for new ones"
 _DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
 
 
@@ -80,7 +81,7 @@ def with_live_pods(inventory: Inventory, templates: Sequence[Template]) -> list[
             return template
         path = kind.path(namespace)
         if path not in present:
-            present[path] = inventory.names(path, "workloads that run already are taken for new ones")
+            present[path] = inventory.names(path, _TAKEN_FOR_NEW)
         if not (name in present[path] and (stored := inventory.rest.get(f"{path}/{segment(name)}"))):
             return template
         spec = stored["spec"] | {key: value for key, value in written["spec"].items() if value}
@@ -131,8 +132,7 @@ def _kind(spelling: str) -> _Kind:
 
 def _bound_pods(inventory: Inventory, namespace: str, selector: str) -> list[CountedPod]:
     query = {"labelSelector": selector, "fieldSelector": f"spec.nodeName!=,{UNFINISHED}"}
-    lack = "workloads that run already are taken for new ones"
-    return inventory.optional(count_pod, pods_path(namespace), lack, query) or []
+    return inventory.optional(count_pod, pods_path(namespace), _TAKEN_FOR_NEW, query) or []
 
 
 def _with_own_pods(inventory: Inventory, template: Template, workload: Body, *, changed: bool) -> Template:

@@ -47,8 +47,7 @@ def plan_rollout(kind: str, spec: _Body, old: Sequence[CountedPod], replicas: in
     """
     if kind == "LeaderWorkerSet":
         return _by_groups(spec, old, replicas)
-    strategy = checked_mapping(spec.get("strategy" if kind == "Deployment" else "updateStrategy"), "the strategy")
-    limits = checked_mapping(strategy.get("rollingUpdate"), "rollingUpdate")
+    strategy, limits = _strategy(spec, "strategy" if kind == "Deployment" else "updateStrategy")
     surge = _number(limits, "maxSurge", "25%" if kind == "Deployment" else 0, replicas, round_up=True)
     unavailable = _number(limits, "maxUnavailable", "25%" if kind == "Deployment" else 1, replicas, round_up=False)
     if kind == "DaemonSet":  # Its nodes don't depend on each other, so they might as well all go at once.
@@ -68,9 +67,7 @@ def plan_rollout(kind: str, spec: _Body, old: Sequence[CountedPod], replicas: in
 
 def is_kept_by_partition(spec: _Body, pod: str) -> bool:
     """Whether a StatefulSet's rollout leaves the pod of that name as it is."""
-    limits = checked_mapping(
-        checked_mapping(spec.get("updateStrategy"), "the strategy").get("rollingUpdate"), "rollingUpdate"
-    )
+    _, limits = _strategy(spec, "updateStrategy")
     first, ordinal = checked_mapping(spec.get("ordinals"), "ordinals").get("start"), pod.rpartition("-")[2]
     below = _number(limits, "partition", 0, 0, round_up=False) + (first if isinstance(first, int) else 0)
     return ordinal.isdecimal() and int(ordinal) < below
@@ -91,11 +88,17 @@ def is_same_template(written: object, stored: object) -> bool:
 
 def _by_groups(spec: _Body, old: Sequence[CountedPod], replicas: int) -> Rollout:
     """Works out a LeaderWorkerSet's rollout, for its leaders or its workers. Its limits count whole groups."""
-    strategy, groups = checked_mapping(spec.get("rolloutStrategy"), "the strategy"), int(spec.get("replicas") or 1)
-    limits = checked_mapping(strategy.get("rollingUpdateConfiguration"), "rollingUpdateConfiguration")
+    _, limits = _strategy(spec, "rolloutStrategy", "rollingUpdateConfiguration")
+    groups = int(spec.get("replicas") or 1)
     size, unavailable = max(1, replicas // groups), _number(limits, "maxUnavailable", 1, groups, round_up=False)
     order = sorted(old, key=lambda pod: list(map(int, re.findall(r"\d+", pod.pod.name))), reverse=True)
     return Rollout(order, len(old) - replicas + unavailable * size, size)
+
+
+def _strategy(spec: _Body, key: str, limits_key: str = "rollingUpdate") -> tuple[_Body, _Body]:
+    """Gives the strategy under that key, and its limits."""
+    strategy = checked_mapping(spec.get(key), "the strategy")
+    return strategy, checked_mapping(strategy.get(limits_key), limits_key)
 
 
 def _number(limits: _Body, key: str, default: int | str, replicas: int, *, round_up: bool) -> int:

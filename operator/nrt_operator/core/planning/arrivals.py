@@ -11,7 +11,7 @@ from itertools import combinations, islice, product
 from nrt_operator.core.admission.kubelet import Kubelet
 from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_requests, total
 from nrt_operator.core.planning.model import NodeModel
-from nrt_operator.core.values.names import CPU, ENDED_PODS, UNKNOWN, is_memory
+from nrt_operator.core.values.names import CPU, is_memory
 from nrt_operator.core.values.quantity import MILLI
 
 MAX_CASES = 32
@@ -55,7 +55,7 @@ def fits_whoever_leaves(pod: CountedPod, leaving: Sequence[str], model: NodeMode
     """Whether a pod that fits now still does if any of the terminating pods have gone when it arrives."""
     if not (leaving and model.kubelet and depends_on_free_room(pod, model.kubelet)):
         return True
-    unsure = model.topology and model.topology.attributes.get(ENDED_PODS) == UNKNOWN
+    unsure = model.topology and model.topology.portions_in_doubt
     if unsure or 2 ** len(leaving) > MAX_CASES:  # It then needs room wherever its first container goes.
         return _fits_every_zone(_most_taken(pod, model.kubelet), model) and _stays_in_one_zone(
             pod, model, model.kubelet

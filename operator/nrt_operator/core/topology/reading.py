@@ -71,6 +71,11 @@ class Topology:
         return self.attributes.get(names.ACCOUNTING) == "estimated"
 
     @property
+    def portions_in_doubt(self) -> bool:
+        """Whether the agent says that a pod's end may free less than `podPortions` gives for it."""
+        return self.attributes.get(names.ENDED_PODS) == names.UNKNOWN
+
+    @property
     def frees_ended_pods(self) -> bool:
         """Whether a pod's end is known to free exactly what `podPortions` gives for it."""
         in_doubt = self.estimated or names.ENDED_PODS in self.attributes

@@ -194,11 +194,13 @@ class DeviceNode:
             # A pod that was refused halfway can change a zone's group and leave every figure as it was.
             machine = self.cluster.kubelet.checkpoint("memory_manager_state").get("machineState") or {}
             groups = [zone.memory_group for zone in parse_topology(latest.body).zones]
+            # The kubelet writes a pod's memory into its totals first. The figures are then final, and the portions not.
+            holders = set(map(pod_token, ledger.holders()))
             right = (
                 all(len(group) == len(machine[str(zone)]["cells"]) for zone, group in enumerate(groups) if group)
                 and all(latest.per_zone(resource) == free[resource] for resource in free)
                 and latest.per_zone(GPU, "allocatable") == ledger.allocatable()[GPU]
-                and decode_coverage(latest.attribute("coveredPods")) <= live
+                and holders <= decode_coverage(latest.attribute("coveredPods")) <= live
                 and all(each.pod for each in decode_portions(latest.attribute("podPortions"), names, zones))
             )
             return latest.body if right else None

@@ -54,6 +54,10 @@ class Ledger:
         entries = self._memory_state.get("entries", {})
         return {pod["metadata"]["name"] for pod in self.live_pods if pod["metadata"]["uid"] in entries}
 
+    def holders(self) -> set[str]:
+        """The UIDs of the live pods that have CPUs or memory in a state file."""
+        return self._live & {*self._cpu_state.get("entries", {}), *self._memory_state.get("entries", {})}
+
     def pinned_static_containers(self) -> set[str]:
         """The names of those with memory in the state file, of the static pods that are there."""
         entries = self._memory_state.get("entries", {})

@@ -86,7 +86,7 @@ class Reconciler:
     async def run(self) -> None:
         due: float | None = None  # Of the next full scan
         while not (self.settings.oneshot and self.health.started):
-            if await self.triggers.wait(due):
+            if await self.triggers.wait(None if due is None else due - self.clock()):
                 self._follow_ups.reset()
             await self.write_budget.wait()  # Before the scan, so that the write carries the newest figures.
             self._busy_since = now = self.clock()

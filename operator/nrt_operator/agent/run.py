@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import aclosing
+from functools import partial
 
-from nrt_operator import __version__
 from nrt_operator.agent import handlers
 from nrt_operator.agent.api_view import ApiView
 from nrt_operator.agent.file_triggers import FileTriggers
@@ -22,11 +21,9 @@ from nrt_operator.agent.trial import Trial
 from nrt_operator.agent.triggers import Triggers
 from nrt_operator.core.topology.schema import Document
 from nrt_operator.core.values.errors import NrtError
-from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import Watches
-from nrt_operator.kube.login import log_in
 from nrt_operator.service.health import Health
-from nrt_operator.service.lifecycle import run_service
+from nrt_operator.service.lifecycle import logged_in, run_service
 
 ONESHOT_SECONDS = 30
 
@@ -34,14 +31,12 @@ logger = logging.getLogger(__name__)
 
 
 async def run_agent(settings: AgentSettings) -> None:
-    node_name, login = settings.require_node_name(), log_in(settings.kubeconfig)
-    logger.info("starting", extra={"version": __version__, "node": node_name, "server": login.server})
-    for key in settings.ignored:
-        logger.warning("setting ignored, because hiding pods would overstate what is free", extra={"setting": key})
-
-    async with aclosing(ApiServer(login)) as api:
+    node_name = settings.require_node_name()
+    async with logged_in(settings.kubeconfig, node=node_name) as api:
+        for key in settings.ignored:
+            logger.warning("setting ignored, because hiding pods would overstate what is free", extra={"setting": key})
         health, triggers, limiter = Health(), Triggers(), RateLimiter(settings.max_writes_per_second)
-        metrics, scanner = Metrics(health.registry, node_name), Scanner(settings, login)
+        metrics, scanner = Metrics(health.registry, node_name), Scanner(settings, api.login)
         publisher = Publisher(api, limiter, metrics, dry_run=settings.no_publish)
         writes_events = not (settings.no_publish or settings.trial)
 
@@ -54,15 +49,9 @@ async def run_agent(settings: AgentSettings) -> None:
             if writes_events:
                 events.note_refusal(refusal)
 
-        view = ApiView(
-            settings,
-            triggers,
-            on_object,
-            on_object_listed=publisher.stored.listed,
-            on_refusal=on_refusal,
-        )
+        view = ApiView(settings, triggers, on_object, publisher.stored.listed, on_refusal)
         events = RefusalEvents(api, node_name, view.refused_pods)
-        watches = Watches(login, handlers.registry, view.caches, lambda error: health.report("watch", error))
+        watches = Watches(api.login, handlers.registry, view.caches, partial(health.report, "watch"))
         files = FileTriggers(scanner.state, settings.socket, triggers, health, sysfs=settings.sysfs_root)
         trial = Trial(health.registry) if settings.trial else None
         reconciler = Reconciler(
@@ -92,7 +81,6 @@ async def run_agent(settings: AgentSettings) -> None:
         if settings.oneshot:
             loops.append(_give_up(health))
         await run_service(health, settings.port, watches, loops)
-    logger.info("stopped")
 
 
 async def _give_up(health: Health) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import aclosing
+from http import HTTPStatus
 from typing import cast
 
 from nrt_operator.agent.own_node import missing_node, parse_own_node
@@ -10,9 +11,8 @@ from nrt_operator.agent.scanner import Scan, Scanner
 from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.core.accounting.pods import parse_pod
 from nrt_operator.core.topology.schema import Document
-from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import TOPOLOGIES_PATH
-from nrt_operator.kube.client import ApiServer, Body
+from nrt_operator.kube.client import ApiServer, Body, ignoring
 from nrt_operator.kube.login import log_in
 from nrt_operator.sources.podresources import kubelet_start_time
 
@@ -39,9 +39,6 @@ async def scan_once(settings: AgentSettings) -> Scan:
 
 
 async def _get_if_there(api: ApiServer, path: str) -> Body | None:
-    try:
+    with ignoring(HTTPStatus.NOT_FOUND):
         return await api.request("GET", path)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
+    return None

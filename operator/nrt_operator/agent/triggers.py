@@ -1,7 +1,8 @@
 """Collects the reasons to look again. An event carries no data, so any number of them make one scan."""
 
 import asyncio
-from contextlib import suppress
+
+from nrt_operator.service.loops import wait_for
 
 
 class Triggers:
@@ -16,12 +17,9 @@ class Triggers:
         self._ask_kubelet |= ask_kubelet
         self._fired.set()
 
-    async def wait(self, deadline: float | None) -> bool:
-        """True if an event came before the deadline, which is on the event loop's clock."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(deadline):
-                await self._fired.wait()
-        return self._fired.is_set()
+    async def wait(self, seconds: float | None) -> bool:
+        """Waits for an event, for at most that long. Returns whether one came."""
+        return await wait_for(self._fired, seconds)
 
     def take(self) -> bool:
         """Clears the events, and returns whether one of them needs the kubelet."""

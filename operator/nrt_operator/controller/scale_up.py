@@ -10,13 +10,13 @@ from prometheus_client import Counter, Gauge
 
 from nrt_operator.controller.prospects import ARRIVAL_SECONDS, Prospect, Prospects, Surveyor, covers
 from nrt_operator.controller.settings import ControllerSettings
-from nrt_operator.controller.stand_ins import ASKING, NODE_ARRIVED, Pause, StandIn, StandIns, unless_overtaken
+from nrt_operator.controller.stand_ins import ASKING, NODE_ARRIVED, Pause, StandIn, StandIns
 from nrt_operator.controller.waiting import ZONE
 from nrt_operator.controller.wishes import Wish, read_wish, wait_of
 from nrt_operator.core.cluster.requests import Amounts
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import CONTROLLER_FIELD_MANAGER
-from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.client import OVERTAKEN, ApiServer, ignoring
 from nrt_operator.kube.events import events_path, warning
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.pacing import repeat_with_rests
@@ -172,7 +172,7 @@ class ScaleUp:
         event = warning(
             about, "ScaleUpDidNotHelp", message, {"component": CONTROLLER_FIELD_MANAGER}, self._wall_clock()
         )
-        with unless_overtaken():
+        with ignoring(*OVERTAKEN):
             await self._api.request("POST", events_path(pod.namespace), event | {"metadata": {"name": stand_in.uid}})
 
     @contextmanager

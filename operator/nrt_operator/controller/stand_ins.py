@@ -4,8 +4,6 @@ An autoscaler finds room for the real pod on a node whose zones are too full. It
 """
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from http import HTTPStatus
 from typing import NamedTuple
@@ -17,8 +15,7 @@ from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.requests import PODS
 from nrt_operator.core.cluster.selection import Requirement, Selection, Term
 from nrt_operator.core.values import names
-from nrt_operator.core.values.errors import ApiError
-from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body
+from nrt_operator.kube.client import MERGE_PATCH, OVERTAKEN, ApiServer, Body, ignoring
 from nrt_operator.kube.paths import pod_path, pods_path, segment
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.pods import WatchedPod
@@ -81,7 +78,7 @@ class StandIns:
             "ownerReferences": await self._owners(),
         }
         spec = _spec(wish, narrowed(wish.selection, [Term(requirements, ())]))
-        with unless_overtaken(creating=True):
+        with ignoring(HTTPStatus.CONFLICT):  # Another controller has made it.
             await self._api.request("POST", pods_path(self._namespace), {"metadata": metadata, "spec": spec})
             logger.info("asked for a node", extra={"pod": pod.key})
 
@@ -98,7 +95,7 @@ class StandIns:
         await self.set_condition(stand_in, PAUSED)
 
     async def delete(self, stand_in: StandIn) -> None:
-        with unless_overtaken():
+        with ignoring(*OVERTAKEN):
             await self._api.request("DELETE", self._path(stand_in), {"preconditions": {"uid": stand_in.uid}})
             logger.info("deleted a stand-in", extra={"pod": stand_in.name})
 
@@ -116,7 +113,7 @@ class StandIns:
         return [{"apiVersion": "v1", "kind": "ConfigMap", "name": self._owner, "uid": uid}]
 
     async def _patch(self, path: str, patch: Body) -> None:
-        with unless_overtaken():
+        with ignoring(*OVERTAKEN):
             await self._api.request("PATCH", path, patch, MERGE_PATCH)
 
     def _path(self, stand_in: StandIn) -> str:
@@ -136,17 +133,6 @@ class StandIns:
         pause = Pause(*(int(text) if text.isdecimal() else 0 for text in texts))
         stand_in = StandIn(pod.name, pod.uid, created, pod.unbound.selection, pod.unbound.complaint, pause)
         return (labels[names.STAND_IN_LABEL], stand_in) if names.STAND_IN_LABEL in labels else None
-
-
-@contextmanager
-def unless_overtaken(*, creating: bool = False) -> Iterator[None]:
-    """Suppresses the failure of a write that another controller has made already, or whose object has gone."""
-    try:
-        yield
-    except ApiError as error:
-        has_gone = error.status == HTTPStatus.NOT_FOUND and not creating
-        if error.status != HTTPStatus.CONFLICT and not has_gone:
-            raise
 
 
 def _hostname(node: ClusterNode) -> str:

@@ -9,13 +9,14 @@ import logging
 import time
 from collections.abc import Callable
 from datetime import datetime
+from http import HTTPStatus
 
 from prometheus_client import Counter
 
 from nrt_operator.controller.schedule import Schedule
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ApiError
-from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body, format_timestamp
+from nrt_operator.kube.client import MERGE_PATCH, ApiServer, Body, format_timestamp, ignoring
 from nrt_operator.service.health import Health
 from nrt_operator.service.loops import reconcile_forever
 
@@ -89,12 +90,8 @@ class PluginWaker:
         now = format_timestamp(self._wall_clock())
         patch = {"metadata": {"resourceVersion": version, "annotations": {names.WAKE_ANNOTATION: now}}}
         path = f"{names.TOPOLOGIES_PATH}/{name}?fieldManager={names.CONTROLLER_FIELD_MANAGER}"
-        try:
+        with ignoring(HTTPStatus.CONFLICT):  # Another write came first, and woke the scheduler just as well.
             await self._api.request("PATCH", path, patch, MERGE_PATCH)
-        except ApiError as error:
-            if error.status != 409:  # Another write came first, and woke the scheduler just as well.
-                raise
-        else:
             self._own_stamp = now
             self._wakeups.inc()
             logger.info("woke the scheduler", extra={"object": name, "waiting_pods": self._waiting})

@@ -22,11 +22,7 @@ def watch_cluster(
 ) -> tuple[Registry, list[WatchCache[Any]], list[Coroutine[Any, Any, None]]]:
     """Returns the handlers, their caches, and the loops that work from those."""
     cluster, loops = ClusterState(), []
-
-    def on_synced() -> None:
-        health.started = True
-
-    cluster.on_synced.append(on_synced)
+    cluster.on_synced.append(health.note_started)
     cluster.on_pod.append(lambda old, new: queue.note(wait_of(old), wait_of(new)))
     if settings.scale_up != "none":
         stand_ins = StandIns(api, cluster, api.login.namespace, settings)

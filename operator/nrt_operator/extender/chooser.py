@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import compress
 from operator import not_
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from nrt_operator.extender.waker import Waker
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.node_state import NodeState
 from nrt_operator.live.pods import WatchedPod
+from nrt_operator.service.loops import wait_for
 
 BIND_SECONDS = 0.05  # How long after one pod has passed the next filter waits to learn where it went
 RELEASE_SECONDS = 0.3  # How long after a pod's end a filter waits for the figures, rather than reject every node
@@ -85,7 +85,7 @@ class Chooser:
             deadline = began + CROWD_SECONDS if passed else self._last_hope(pod, nodes, began)
             if out_of_time or self._cluster.clock() >= deadline:
                 break
-            out_of_time = not await self._wait(self._node_changed, deadline)
+            out_of_time = not await wait_for(self._node_changed, deadline - self._cluster.clock())
         if passed:
             self._waiting.remove(pod.uid)
             kept = list(compress(rulings, map(not_, rejections)))
@@ -107,16 +107,9 @@ class Chooser:
     async def _wait_for_last_choice(self) -> None:
         if self._last and self._cluster.clock() < self._last.bind_due:
             self._bind_came.clear()
-            await self._wait(self._bind_came, self._last.bind_due)
+            await wait_for(self._bind_came, self._last.bind_due - self._cluster.clock())
         self._last = None
         await self._volumes.wait_for_choices()
-
-    async def _wait(self, event: asyncio.Event, deadline: float) -> bool:
-        """Returns whether the event came in time."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(deadline - self._cluster.clock()):
-                await event.wait()
-        return event.is_set()
 
     def _uncrowded(self, nodes: list[str]) -> list[str]:
         crowded = {name for name in self._busy if len(self._cluster.nodes[name].queued) >= MAX_QUEUED}

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
 from itertools import compress
@@ -11,16 +11,15 @@ from itertools import compress
 from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.names import PREEMPTED_REASON
-from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.client import OVERTAKEN, STRATEGIC_MERGE, ApiServer, ignoring
+from nrt_operator.kube.events import event_time
 from nrt_operator.kube.paths import pod_path, segment
 from nrt_operator.live.pods import WatchedPod
 
 EVENT_DELAY_SECONDS = 0.1
 
-_STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _JSON_PATCH = "application/json-patch+json"
-# The pod has gone, another has taken its name, or a patch's test has failed.
-_OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+_OVERTAKEN = (*OVERTAKEN, HTTPStatus.UNPROCESSABLE_ENTITY)  # Another pod has the name, or a patch's test has failed.
 
 
 async def evict(api: ApiServer, victims: Sequence[WatchedPod], preemptor: WatchedPod) -> list[WatchedPod]:
@@ -48,7 +47,7 @@ async def nominate(api: ApiServer, pod: WatchedPod, node: str) -> None:
         {"op": "test", "path": "/spec/nodeName", "value": None},
         {"op": "add", "path": "/status/nominatedNodeName", "value": node},
     ]
-    with _unless_overtaken():
+    with ignoring(*_OVERTAKEN):
         await api.request("PATCH", f"{pod_path(pod.namespace, pod.name)}/status", patch, _JSON_PATCH)
 
 
@@ -58,16 +57,16 @@ async def _mark(api: ApiServer, victim: WatchedPod, preemptor: WatchedPod) -> No
         "status": "True",
         "reason": PREEMPTED_REASON,
         "message": f"{_scheduler(preemptor)}: preempting to accommodate a higher priority pod (pod {preemptor.uid})",
-        "lastTransitionTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "lastTransitionTime": event_time(time.time()),
     }
     patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
-    with _unless_overtaken():
-        await api.request("PATCH", f"{pod_path(victim.namespace, victim.name)}/status", patch, _STRATEGIC_MERGE)
+    with ignoring(*_OVERTAKEN):
+        await api.request("PATCH", f"{pod_path(victim.namespace, victim.name)}/status", patch, STRATEGIC_MERGE)
 
 
 async def _delete(api: ApiServer, victim: WatchedPod) -> bool:
     """Deletes it with its own grace period, and returns whether it was still there."""
-    with _unless_overtaken():
+    with ignoring(*_OVERTAKEN):
         await api.request("DELETE", pod_path(victim.namespace, victim.name), {"preconditions": {"uid": victim.uid}})
         return True
     return False
@@ -94,12 +93,3 @@ def _scheduler(pod: WatchedPod) -> str:
 
 def _reference(pod: WatchedPod) -> dict[str, str]:
     return {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-
-
-@contextmanager
-def _unless_overtaken() -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.status not in _OVERTAKEN:
-            raise

@@ -5,7 +5,6 @@ Default preemption sees room node-wide on a fragmented node, and so never frees 
 
 import asyncio
 import logging
-from contextlib import suppress
 from typing import NamedTuple
 
 from nrt_operator.core.values.errors import ApiError
@@ -20,6 +19,7 @@ from nrt_operator.live.cluster_state import NOMINATION_SECONDS, ClusterState
 from nrt_operator.live.node_state import Claim
 from nrt_operator.live.pods import WatchedPod
 from nrt_operator.service.health import Health
+from nrt_operator.service.loops import reconcile_forever
 
 # A pod that was Unschedulable before may not change with this attempt. In this time the scheduler has tried its own
 # preemption, which sees more nodes.
@@ -80,12 +80,7 @@ class Preemptor:
         self._retry_later(self._waiting.add(pod), frozenset(offers), offers)
 
     async def run(self) -> None:
-        while True:
-            self._waiting.news.clear()
-            requeue_after = await self.reconcile()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(requeue_after):
-                    await self._waiting.news.wait()
+        await reconcile_forever(self.reconcile, self._waiting.news)
 
     async def reconcile(self) -> float | None:
         """Considers the most important pod that was just rejected. Returns the seconds until the next may be due."""

@@ -1,10 +1,8 @@
 """Puts the extender together."""
 
 import gc
-import logging
-from contextlib import aclosing
+from functools import partial
 
-from nrt_operator import __version__
 from nrt_operator.extender.binder import Binder
 from nrt_operator.extender.chooser import Chooser
 from nrt_operator.extender.judge import Judge
@@ -19,33 +17,28 @@ from nrt_operator.extender.waiting import WaitingPods
 from nrt_operator.extender.waker import Waker
 from nrt_operator.kube.client import ApiServer
 from nrt_operator.kube.kopf_runner import PAGE_SIZE, Watches
-from nrt_operator.kube.login import log_in
 from nrt_operator.live import handlers
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.listings import BudgetList, follow_agent_pools
 from nrt_operator.service.health import Health
-from nrt_operator.service.lifecycle import run_service
+from nrt_operator.service.lifecycle import logged_in, run_service
 
 # At Python's 700, every reply for a thousand nodes sets off collections, and in the end of the whole cache.
 GC_THRESHOLD = 50_000
 
-logger = logging.getLogger(__name__)
-
 
 async def run_extender(settings: ExtenderSettings) -> None:
     gc.set_threshold(GC_THRESHOLD)
-    login, health, cluster = log_in(settings.kubeconfig), Health(), ClusterState()
-    logger.info("starting", extra={"version": __version__, "server": login.server})
-    async with aclosing(ApiServer(login)) as api:
+    async with logged_in(settings.kubeconfig) as api:
+        health, cluster = Health(), ClusterState()
         metrics = Metrics(health.registry)
         verbs, waker = assemble(api, cluster, settings, health, metrics)
         watches = Watches(
-            login, handlers.registry, cluster.caches, lambda error: health.report("watch", error), page_size=PAGE_SIZE
+            api.login, handlers.registry, cluster.caches, partial(health.report, "watch"), page_size=PAGE_SIZE
         )
         server = serve(settings.listen, verbs.by_name(), metrics)
         loops = [server, waker.run(), verbs.preemptor.run(), follow_agent_pools(api, cluster, health)]
         await run_service(health, settings.port, watches, loops)
-    logger.info("stopped")
 
 
 def assemble(
@@ -55,14 +48,11 @@ def assemble(
     judge, waiting = Judge(cluster, settings), WaitingPods(cluster)
     waker = Waker(api, cluster, judge, waiting, health, metrics)
 
-    def on_synced() -> None:
-        health.started = True
-
     def held_back() -> int:
         rulings = (judge.held_back(state) for state in cluster.nodes.values() if state.node)
         return sum(bool(ruling and ruling.rejection) for ruling in rulings) if cluster.synced else 0
 
-    cluster.on_synced.append(on_synced)
+    cluster.on_synced.append(health.note_started)
     metrics.held_back_nodes.set_function(held_back)
     metrics.arriving_pods.set_function(lambda: sum(len(state.arrivals) for state in cluster.nodes.values()))
     chooser = Chooser(cluster, judge, waiting, waker, VolumeWaits(api, cluster, health), settings.strategy)

@@ -1,19 +1,18 @@
 """The HTTP server that the scheduler calls."""
 
-import asyncio
 import logging
-import os
 from collections.abc import Mapping
 from http import HTTPStatus
 
 import orjson
 from aiohttp import web
 
-from nrt_operator.core.values.errors import NrtError, ParseError, SettingError
+from nrt_operator.core.values.errors import NrtError, ParseError
 from nrt_operator.core.values.shape import decode_json, mapping
 from nrt_operator.extender.metrics import Metrics
 from nrt_operator.extender.settings import Address
 from nrt_operator.extender.verbs import Verb
+from nrt_operator.service.endpoints import serve_forever
 
 MAX_REQUEST_BYTES = 16 * 2**20
 
@@ -23,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 async def serve(address: Address, verbs: Mapping[str, Verb], metrics: Metrics) -> None:
-    """Until cancelled."""
+    """Serves the verbs until it is cancelled."""
 
     async def answer(request: web.Request) -> web.Response:
         name = request.match_info["verb"]
@@ -46,21 +45,7 @@ async def serve(address: Address, verbs: Mapping[str, Verb], metrics: Metrics) -
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_route("*", "/{verb:.*}", answer)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
-    await runner.setup()
-    try:
-        await _listen(runner, address)
-        await asyncio.Event().wait()
-    finally:
-        await runner.cleanup()
-
-
-async def _listen(runner: web.AppRunner, address: Address) -> None:
-    try:
-        await web.TCPSite(runner, *address, backlog=1024).start()
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-        raise SettingError(f"can't listen on {address.host}:{address.port}: {reason}; check --listen") from error
+    await serve_forever(web.AppRunner(app, access_log=None, shutdown_timeout=0.5), *address, "check --listen")
 
 
 def _reply(body: object, status: int = HTTPStatus.OK) -> web.Response:

@@ -9,8 +9,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from http import HTTPStatus
 
 from nrt_operator.core.admission.budget import Allowance
@@ -29,6 +28,7 @@ from nrt_operator.live.node_state import Claim, NodeState
 from nrt_operator.live.pacing import Pacer
 from nrt_operator.live.pods import SOME_POD, WatchedPod
 from nrt_operator.service.health import Health
+from nrt_operator.service.loops import reconcile_forever
 
 GATHER_SECONDS = 0.02  # The scheduler often retries by itself in this time.
 LOOK_AGAIN_SECONDS = 1.0
@@ -101,12 +101,7 @@ class Waker:
             await self._look()
 
     async def run(self) -> None:
-        while True:
-            self._changed.clear()
-            requeue_after = await self.reconcile(GATHER_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(requeue_after):
-                    await self._changed.wait()
+        await reconcile_forever(partial(self.reconcile, GATHER_SECONDS), self._changed)
 
     async def reconcile(self, gather_seconds: float = 0) -> float | None:
         """Returns the seconds until it should look again even if nothing changes."""
@@ -142,7 +137,7 @@ class Waker:
             self._to_look_at_later.add(state.name)
         if held_back and held_back.rejection:
             return
-        ceiling, full_model = state.model(now).ceiling, None
+        ceiling, full_model = state.model(now).ceiling, cache(lambda: state.full_model(now))
         ceilings = cache(lambda priority: _ceiling_after_claims(state, priority, now))
         for group in [group for group in groups if not exceeds(group[0].pod.template.shape, ceiling)]:
             await pacer.pause_if_due()
@@ -154,9 +149,7 @@ class Waker:
             pod, claims = entry.pod, _claims_before(state, entry.pod.priority)
             if self._judge.ruling(pod, state, claims).rejection:
                 continue
-            if state.name in entry.offered or fits_node_wide(
-                pod.template, full_model := full_model or state.full_model(now)
-            ):
+            if state.name in entry.offered or fits_node_wide(pod.template, full_model()):
                 self._give_turn(entry, state, now)
                 return
 

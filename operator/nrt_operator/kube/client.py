@@ -21,6 +21,8 @@ Body = dict[str, Any]  # Any object as the API server sends it, before a parser 
 JSON = "application/json"
 APPLY = "application/apply-patch+yaml"
 MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)  # The object of a write has gone, or another write came first.
 TIMEOUT = 10.0
 
 
@@ -127,6 +129,16 @@ def reaching(login: Login) -> Iterator[None]:
         yield
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
         raise UnreachableError(f"can't reach the API server at {login.server}: {str(error) or 'no answer'}") from error
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Suppresses an ApiError that has one of the statuses, so that the code after the block runs."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 async def check(reply: ClientResponse) -> None:

@@ -4,14 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 from http import HTTPStatus
 from typing import TypeVar
 
-from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
+from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod, parse_agent_pool
 from nrt_operator.core.cluster.budgets import DisruptionBudget, NamespaceBudgets, budgets_of, by_namespace, parse_budget
 from nrt_operator.core.cluster.dra import NodeDevices, devices_by_node, parse_claim, parse_device_class, parse_slice
 from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
@@ -19,7 +18,7 @@ from nrt_operator.core.cluster.origins import Origin, parse_origin
 from nrt_operator.core.cluster.pod_specs import PriorityClass, parse_priority_class
 from nrt_operator.core.cluster.requests import CountedPod, count_pod, is_resizing
 from nrt_operator.core.cluster.schedulers import SCHEDULER_SELECTOR, OurScheduler, by_name, parse_scheduler
-from nrt_operator.core.cluster.selection import Selection, parse_selection
+from nrt_operator.core.cluster.selection import Selection
 from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.reports.allocations import Usage, add_up_usage
@@ -29,7 +28,7 @@ from nrt_operator.core.topology.refusal_record import RefusalRecord, event_name,
 from nrt_operator.core.values import errors, names
 from nrt_operator.core.values.errors import ApiError, ParseError
 from nrt_operator.kube.blocking_client import BlockingClient, Query
-from nrt_operator.kube.client import Body
+from nrt_operator.kube.client import OVERTAKEN, Body, ignoring
 from nrt_operator.kube.events import events_path
 from nrt_operator.kube.paths import pods_path, segment
 
@@ -132,7 +131,7 @@ class Inventory:
         if not was_refused(count_pod(pod)):
             return None
         metadata = pod["metadata"]
-        with _unless_forbidden():
+        with ignoring(HTTPStatus.FORBIDDEN):
             event = self.rest.get(f"{events_path(metadata['namespace'])}/{event_name(metadata['uid'])}")
             return next(self.parsed(read_record, [event] if event else []), None)
         self.warn("you may not read Events, so the zones' figures at the time of the refusal are left out")
@@ -182,13 +181,10 @@ class Inventory:
     def delete_unchanged(self, metadata: Body) -> bool:
         """Deletes the object, and says whether it did: not if it was changed or deleted since it was listed."""
         options = {"preconditions": {key: metadata[key] for key in _PRECONDITIONS}}
-        try:
+        with ignoring(*OVERTAKEN):
             self.rest.delete(f"{names.TOPOLOGIES_PATH}/{metadata['name']}", options)
-        except ApiError as error:
-            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-                return False
-            raise
-        return True
+            return True
+        return False
 
     def agents(self) -> list[AgentPod]:
         """All the agents' pods, or an error, because `prune` deletes the objects of nodes that have none."""
@@ -196,15 +192,8 @@ class Inventory:
 
     def agent_selections(self) -> list[Selection]:
         """The nodes that each DaemonSet of the agent is meant for."""
-        return (
-            self.optional(
-                lambda body: parse_selection(body["spec"]["template"]["spec"]),
-                "/apis/apps/v1/daemonsets",
-                "every Linux node is expected to have an agent",
-                {"labelSelector": names.AGENT_POD_SELECTOR},
-            )
-            or []
-        )
+        query, lack = {"labelSelector": names.AGENT_POD_SELECTOR}, "every Linux node is expected to have an agent"
+        return self.optional(parse_agent_pool, "/apis/apps/v1/daemonsets", lack, query) or []
 
     def schedulers(self, *, quiet: bool) -> dict[str, OurScheduler] | None:
         """The chart's schedulers, by name. None if their pods may not be read."""
@@ -249,7 +238,7 @@ class Inventory:
         metadata_only: bool = False,
     ) -> list[T] | None:
         """Reads a list, or returns None if it is forbidden. It then warns of `lack`: what that does to the answer."""
-        with _unless_forbidden():
+        with ignoring(HTTPStatus.FORBIDDEN):
             return list(self.parsed(parse, self.rest.items(path, query, metadata_only=metadata_only)))
         if lack:
             self.warn(f"you may not list all {path.rpartition('/')[2]}, so {lack}")
@@ -340,11 +329,11 @@ class Inventory:
     def _visible_pods(self, query: Query) -> Iterator[Body]:
         """The pods that the user may list: those of all namespaces, or else of their own, or else none."""
         if self.sees_all_pods:
-            with _unless_forbidden():
+            with ignoring(HTTPStatus.FORBIDDEN):
                 yield from self.rest.items(PODS, query)
                 return
             self.sees_all_pods = False
-        with _unless_forbidden():
+        with ignoring(HTTPStatus.FORBIDDEN):
             yield from self.rest.items(pods_path(self.namespace), query)
             self.warn(f"you may list pods only in {self.namespace}, so other namespaces' pods are left out")
             return
@@ -376,13 +365,3 @@ def _beside(read: Callable[..., T], *arguments: object) -> Future[T]:
     started = pool.submit(read, *arguments)
     pool.shutdown(wait=False)
     return started
-
-
-@contextmanager
-def _unless_forbidden() -> Iterator[None]:
-    """Suppresses a 403, so that the code after the block runs."""
-    try:
-        yield
-    except ApiError as error:
-        if error.status != HTTPStatus.FORBIDDEN:
-            raise

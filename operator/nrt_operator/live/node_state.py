@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -149,14 +148,11 @@ class NodeState:
     def changed(self, now: float) -> None:
         self._dirty, self.revision, self.changed_at = True, self.revision + 1, now
         while self._waiters:
-            if not (waiter := self._waiters.pop()).done():
-                waiter.set_result(None)
+            self._waiters.pop().set_result(None)
 
     async def wait_for_change(self, seconds: float) -> None:
         self._waiters.append(waiter := asyncio.get_running_loop().create_future())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await waiter
+        await asyncio.wait([waiter], timeout=seconds)
 
     def refresh(self, now: float) -> None:
         """Sets the object beside the pods. It is current when it covers exactly those that hold something."""

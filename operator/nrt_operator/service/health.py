@@ -51,6 +51,9 @@ class Health:
             fields = {"part": part, "cause": error.cause, "error": str(error)}
             logger.warning("problem", extra=fields | ({"pod": error.pod} if error.pod else {}))
 
+    def note_started(self) -> None:
+        self.started = True
+
     async def wait_for_problem(self) -> None:
         while not self.problems:
             self._new_problem.clear()

@@ -1,4 +1,4 @@
-"""The loop around a reconcile."""
+"""The loop around a reconcile, and the wait in it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,7 +9,12 @@ async def reconcile_forever(reconcile: Callable[[], Awaitable[float | None]], ch
     """Calls `reconcile` again once `changed` is set, or after the seconds that it has returned."""
     while True:
         changed.clear()
-        requeue_after = await reconcile()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(requeue_after):
-                await changed.wait()
+        await wait_for(changed, await reconcile())
+
+
+async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
+    """Waits for the event, for at most that long. Returns whether it came."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cryptography.x509.oid import NameOID
 
 from nrt_operator.core.values.errors import ApiError
-from nrt_operator.kube.client import ApiServer
+from nrt_operator.kube.client import STRATEGIC_MERGE, ApiServer
 from nrt_operator.service.health import Health
 
 CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
@@ -87,7 +87,7 @@ class CertificateKeeper:
                 "metadata": {"resourceVersion": configuration["metadata"]["resourceVersion"]},
                 "webhooks": [{"name": webhook["name"], "clientConfig": {"caBundle": bundle}}],
             }
-            await self._api.request("PATCH", self._path, patch, "application/strategic-merge-patch+json")
+            await self._api.request("PATCH", self._path, patch, STRATEGIC_MERGE)
             logger.info("published the certificate", extra={"expires": ours[-1].not_valid_after_utc})
 
 

@@ -1,6 +1,5 @@
 """The HTTPS server that the API server calls. It has one path, and changes nothing but its own reply."""
 
-import asyncio
 import base64
 import json
 import ssl
@@ -14,7 +13,7 @@ from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
 from nrt_operator.core.values.errors import ParseError
 from nrt_operator.core.values.names import ADOPTED_LABEL
 from nrt_operator.core.values.shape import decode_json, fields, mapping, text
-from nrt_operator.service.endpoints import listen
+from nrt_operator.service.endpoints import serve_forever
 
 MAX_REQUEST_BYTES = 8 * 2**20  # The API server takes no object over 3 MiB.
 
@@ -62,9 +61,4 @@ async def serve(adopter: Adopter, port: int, tls: ssl.SSLContext) -> None:
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_post("/adopt", adopter.review)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
-    await runner.setup()
-    try:
-        await listen(runner, port, "set --webhook-port to another", tls)
-        await asyncio.Event().wait()
-    finally:
-        await runner.cleanup()
+    await serve_forever(runner, None, port, "set --webhook-port to another", tls)

@@ -13,7 +13,7 @@ from nrt_operator.agent.settings import AgentSettings
 from nrt_operator.agent.triggers import Triggers
 from nrt_operator.core.accounting.pods import Pod, parse_pod
 from nrt_operator.core.accounting.snapshot import Node
-from nrt_operator.core.admission.refusals import MISALIGNED, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE
+from nrt_operator.core.admission.refusals import REFUSAL_REASONS
 from nrt_operator.core.topology.schema import Document
 from nrt_operator.core.values.names import API_VERSION, PLURAL
 from nrt_operator.kube.watch_cache import WatchCache
@@ -21,12 +21,11 @@ from nrt_operator.kube.watch_cache import WatchCache
 # Up to 1.33 the kubelet lists a finished pod until it learns of its deletion, a moment after we do.
 REMEMBER_DELETED_SECONDS = 10.0
 MAX_UNCHECKED_REFUSALS = 32
-REFUSALS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, OUT_OF)
 
 
 class _WatchedPod(NamedTuple):
     pod: Pod
-    refusal: Refusal | None  # Its reason is one of REFUSALS.
+    refusal: Refusal | None  # Its reason is one of REFUSAL_REASONS.
     # Of each running container. One that ends may be a device plugin, which a large node's poll would notice late.
     container_ids: tuple[str, ...] = ()
 
@@ -100,7 +99,7 @@ class ApiView:
 def _watch_pod(body: Mapping[str, Any]) -> _WatchedPod:
     pod = parse_pod(body)
     reason = body["status"].get("reason", "") if pod.phase == "Failed" else ""
-    if kind := next(filter(reason.startswith, REFUSALS), None):
+    if kind := next(filter(reason.startswith, REFUSAL_REASONS), None):
         seen = body["status"].get("startTime")
         return _WatchedPod(pod, Refusal(pod, kind, datetime.fromisoformat(seen).timestamp() if seen else 0))
     running = (each for each in body["status"].get("containerStatuses") or () if "running" in each.get("state", {}))

@@ -6,8 +6,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from nrt_operator.agent.api_view import REFUSALS
 from nrt_operator.core.accounting.figures import Account, Figures
+from nrt_operator.core.admission.refusals import REFUSAL_REASONS
 from nrt_operator.core.values.names import zone_name
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -34,7 +34,7 @@ class Metrics(Collector):
         self.refused_pods = Counter(
             "nrt_refused_pods", "Pods that this node's kubelet refused to admit.", ["reason"], registry=registry
         )
-        for reason in REFUSALS:  # A series that begins at 1 shows no increase.
+        for reason in REFUSAL_REASONS:  # A series that begins at 1 shows no increase.
             self.refused_pods.labels(reason)
         Gauge("nrt_agent_info", "1, labelled with the node.", ["node_name"], registry=registry).labels(node_name).set(1)
         registry.register(self)

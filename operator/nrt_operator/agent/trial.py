@@ -48,12 +48,10 @@ def compare(ours: Topology, theirs: Topology) -> dict[Subject, Difference]:
 
 
 def _values(topology: Topology) -> dict[Subject, Value]:
-    config = topology.config
-    fingerprint = topology.attributes.get(names.FINGERPRINT)
     values: dict[Subject, Value] = {
-        Subject(names.TOPOLOGY_POLICY): config.topology_policy if config else None,
-        Subject(names.TOPOLOGY_SCOPE): config.topology_scope if config else None,
-        Subject(names.FINGERPRINT): fingerprint or topology.annotations.get(names.LEGACY_FINGERPRINT_ANNOTATION),
+        Subject(names.TOPOLOGY_POLICY): topology.policy,
+        Subject(names.TOPOLOGY_SCOPE): topology.config.topology_scope if topology.config else None,
+        Subject(names.FINGERPRINT): topology.fingerprint,
     }
     for zone in topology.zones:
         for resource, figures in zone.resources.items():

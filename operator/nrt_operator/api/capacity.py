@@ -1,6 +1,6 @@
 """How many more pods of one shape fit, beside what node-wide arithmetic promises."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from nrt_operator.api.verdicts import distrust_of
 from nrt_operator.core.reports.capacity import Stranding, find_stranded
 from nrt_operator.core.reports.explanation import Explanation
 from nrt_operator.core.reports.verdict import Verdict
+from nrt_operator.core.values.grouping import group_by
 
 
 class Leftover(NamedTuple):
@@ -49,9 +50,7 @@ class Capacity:
 
     def by_label(self, label: str) -> list[Headroom]:
         """The room in each pool: the nodes with one value of the label."""
-        pools = defaultdict(list)
-        for node in self.nodes:
-            pools[self.labels[node.name or ""].get(label)].append(node)
+        pools = group_by(self.nodes, lambda node: self.labels[node.name or ""].get(label))
         return [_add_up(value, pools[value]) for value in sorted(pools, key=lambda value: (value is None, value))]
 
 

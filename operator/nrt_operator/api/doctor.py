@@ -1,7 +1,6 @@
 """What is missing, stale or misconfigured."""
 
 import time
-from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from nrt_operator.api.questions import read_schedulers
 from nrt_operator.core.reports import pod_findings
 from nrt_operator.core.reports.findings import FLEETING, CacheSettings, examine_node
 from nrt_operator.core.values.errors import ApiError
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.kube.inventory import Inventory
 
 SECOND_LOOK_SECONDS = 1
@@ -47,9 +47,8 @@ def _look(inventory: Inventory, scheduler: str | None, cache: CacheSettings, ign
     survey = inventory.survey(finished_pods=True, origins=True)
     if not (nodes := [node for node in survey.nodes if node.linux]):
         raise ApiError("there is no Linux node to examine; check the selector and the context")
-    agents = defaultdict(list)
-    for agent in inventory.agents() if inventory.sees_all_pods else ():  # These include pods that have no node yet.
-        agents[agent.node].append(agent)
+    # These include pods that have no node yet.
+    agents = group_by(inventory.agents() if inventory.sees_all_pods else (), lambda agent: agent.node)
     selections, schedulers = inventory.agent_selections(), read_schedulers(inventory, scheduler, needed=True)
     waiting = (
         ("{namespace}/{name}".format_map(pod["metadata"]), schedulers.of(pod)) for pod in inventory.waiting_pods(None)

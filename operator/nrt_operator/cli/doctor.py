@@ -1,7 +1,7 @@
 """`nrt doctor`"""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 import click
 
@@ -12,6 +12,7 @@ from nrt_operator.cli.options import scheduler_option
 from nrt_operator.cli.terminal import Screen, Styled
 from nrt_operator.core.reports.findings import CHECKS
 from nrt_operator.core.topology.fingerprint import EXCLUSIVE_RULES, INFORMER_MODES
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.wording import count, some
 
 
@@ -60,10 +61,9 @@ def command(
 
 def _show(examined: int, findings: Sequence[Finding], wide: bool) -> None:
     screen = Screen()
-    alike = defaultdict(list)
-    for finding in sorted(findings, key=lambda finding: CHECKS.index(finding.check)):
-        alike[finding.check, finding.message, finding.fix].append(finding.node or "the cluster")
-    for (check, message, fix), nodes in alike.items():
+    in_order = sorted(findings, key=lambda finding: CHECKS.index(finding.check))
+    for (check, message, fix), alike in group_by(in_order, attrgetter("check", "message", "fix")).items():
+        nodes = [finding.node or "the cluster" for finding in alike]
         screen.prose(some(nodes, len(nodes) if wide else 5), lead=Styled(f"{check}:", "bold yellow"))
         screen.prose(message, 1)
         screen.prose(fix, 1, Styled("fix:", "green"))

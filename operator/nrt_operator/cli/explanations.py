@@ -1,6 +1,6 @@
 """What `nrt explain` prints for people: the answer, and then the reasons."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 
@@ -11,6 +11,7 @@ from nrt_operator.cli.terminal import Row, Screen, Styled
 from nrt_operator.cli.verdicts import BAD, GOOD, NAMES_SHOWN, UNSURE, show_verdicts
 from nrt_operator.core.cluster.requests import PODS
 from nrt_operator.core.reports.verdict import NOT_CHECKED
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.wording import count, format_amount, format_amounts, some
 
@@ -70,9 +71,7 @@ def describe_requests(requests: Mapping[str, int]) -> str:
 
 def _show_causes(screen: Screen, groups: Sequence[WaitingPods], wide: bool) -> None:
     """Lists the pods by cause. With `wide`, each cause is followed by the explanation of its first pod."""
-    alike = defaultdict(list)
-    for group in groups:
-        alike[group.cause].append(group)
+    alike = group_by(groups, lambda group: group.cause)
     for cause, members in sorted(alike.items(), key=lambda item: -sum(len(group.names) for group in item[1])):
         names, first = [name for group in members for name in group.names], members[0].explanation
         screen.prose(cause, lead=Styled(f"{count(len(names), 'pod')}:", "bold"))
@@ -230,10 +229,7 @@ def _show_room(screen: Screen, search: RoomSearch, whom: str) -> None:
             )
     for clearance in search.clearances[1:] if search.enough and search.plan == search.clearances[:1] else ():
         _show_clearance(screen, clearance, "or on ")
-    doubted = defaultdict(list)
-    for node, doubt in search.doubts.items():
-        doubted[doubt].append(node)
-    for doubt, nodes in doubted.items():
+    for doubt, nodes in group_by(search.doubts, search.doubts.__getitem__).items():
         screen.prose(f"on {some(nodes)}: {doubt}", 1, Styled("can't tell", "yellow"))
 
 

@@ -7,6 +7,7 @@ import click
 
 from nrt_operator.api import ContainerZones, Shortage, Verdict
 from nrt_operator.cli.terminal import Screen, Styled
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.wording import count, describe_policy, format_amount, resource_order, some
 
 NAMES_SHOWN = 5
@@ -24,9 +25,7 @@ _STANDINGS = {  # The best first
 
 def show_verdicts(screen: Screen, verdicts: Sequence[Verdict], wide: bool) -> None:
     """Shows the nodes in groups with the same reason, the best and then the largest first. `wide` shows each."""
-    alike = defaultdict(list)
-    for verdict in verdicts:
-        alike[list(_STANDINGS).index(verdict.standing), verdict.cause].append(verdict)
+    alike = group_by(verdicts, lambda verdict: (list(_STANDINGS).index(verdict.standing), verdict.cause))
     only_one = sum(verdict.standing != "excluded" for verdict in verdicts) == 1
     for key in sorted(alike, key=lambda key: (key[0], -len(alike[key]))):
         if wide or (only_one and alike[key][0].standing != "excluded"):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nrt_operator.controller.bad_nodes import skipping_on_error
 from nrt_operator.controller.wishes import Wish
-from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.nodes import HOSTNAME, INSTANCE_TYPE, ClusterNode
 from nrt_operator.core.cluster.requests import Amounts
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.preemption import with_those_that_fit
@@ -16,8 +16,6 @@ from nrt_operator.live.node_state import NodeState
 from nrt_operator.live.pacing import Pacer
 from nrt_operator.live.pods import WatchedPod
 
-HOSTNAME = "kubernetes.io/hostname"
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 ARRIVAL_SECONDS = 300.0  # A node that has become ready gets this long for its drivers, its agent and its first pods.
 
 

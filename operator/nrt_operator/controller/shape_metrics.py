@@ -10,8 +10,7 @@ from nrt_operator.controller.named_shapes import NamedShape
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.reports.capacity import find_stranded
 from nrt_operator.core.reports.verdict import judge
-from nrt_operator.core.values.names import CPU
-from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.core.values.quantity import scale_of
 from nrt_operator.live.cluster_state import ClusterState
 from nrt_operator.live.pacing import Pacer, repeat_with_rests
 from nrt_operator.service.health import Health
@@ -63,7 +62,7 @@ class ShapeMetrics:
                 gauge.labels(name).set(self._totals[gauge, (name,)])
             for resource in named.resources:
                 amount = self._totals[self._stranded, (name, resource)]
-                self._stranded.labels(name, resource).set(amount / MILLI if resource == CPU else amount)
+                self._stranded.labels(name, resource).set(amount / scale_of(resource))
 
     def _measure(self, model: NodeModel) -> Counter[_Series]:
         figures: Counter[_Series] = Counter()

@@ -8,10 +8,10 @@ from datetime import datetime
 from http import HTTPStatus
 from typing import NamedTuple
 
-from nrt_operator.controller.prospects import HOSTNAME, INSTANCE_TYPE, Prospects
+from nrt_operator.controller.prospects import Prospects
 from nrt_operator.controller.settings import ControllerSettings
 from nrt_operator.controller.wishes import Wish, narrowed
-from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.nodes import HOSTNAME, INSTANCE_TYPE, ClusterNode
 from nrt_operator.core.cluster.requests import PODS
 from nrt_operator.core.cluster.selection import Requirement, Selection, Term
 from nrt_operator.core.values import names

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from prometheus_client import Gauge
 
-from nrt_operator.core.values.names import REASON_PREFIX
+from nrt_operator.core.values.names import PLUGIN_MESSAGES, REASON_PREFIX
+from nrt_operator.core.values.shape import conditions_of
 from nrt_operator.kube.watch_cache import WatchCache
 from nrt_operator.service.health import Health
 
 ZONE, VICTIMS = "zone", "victims"
 
-_PLUGIN_MESSAGES = ("cannot align", "invalid node topology data")
 # A complaint has a reason for each group of nodes. The first of these that it has is the pod's.
 _REASONS = {
     ZONE: re.compile(f"cannot align|{REASON_PREFIX}(no aligned room|the kubelet |a kubelet restart)"),
@@ -35,7 +35,7 @@ NO_WAIT = Wait(None, False)
 def classify(complaint: str, *, nominated: bool) -> Wait:
     """`complaint` is the message of the pod's PodScheduled condition."""
     found = next((reason for reason, words in _REASONS.items() if words.search(complaint)), None)
-    return Wait(VICTIMS if found and nominated else found, any(words in complaint for words in _PLUGIN_MESSAGES))
+    return Wait(VICTIMS if found and nominated else found, any(words in complaint for words in PLUGIN_MESSAGES))
 
 
 class Queue:
@@ -73,6 +73,5 @@ def watch_unbound_pods(queue: Queue, health: Health) -> WatchCache[Wait]:
 def _parse_wait(pod: Mapping[str, Any]) -> Wait:
     if pod["spec"].get("nodeName") or "deletionTimestamp" in pod["metadata"]:
         return NO_WAIT
-    status = pod.get("status") or {}
-    messages = {each.get("type"): each.get("message", "") for each in status.get("conditions") or ()}
-    return classify(messages.get("PodScheduled", ""), nominated=bool(status.get("nominatedNodeName")))
+    complaint = conditions_of(pod).get("PodScheduled", {}).get("message", "")
+    return classify(complaint, nominated=bool((pod.get("status") or {}).get("nominatedNodeName")))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from nrt_operator.core.admission.fit import Fit
-from nrt_operator.core.cluster.requests import CountedPod, Shape, exclusive_requests, total
+from nrt_operator.core.cluster.requests import CountedPod, Shape, exclusive_total, total
 from nrt_operator.core.cluster.selection import SOFT_TAINT
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.stranding import Mix, Room
@@ -135,9 +135,8 @@ def _requested(state: NodeState | None, but_for: WatchedPod) -> dict[str, int]:
 
 def _emptiness(pod: CountedPod, model: NodeModel, fit: Fit) -> float:
     """Tells what share of the zones that the pod would get is free once it is there."""
-    positions = {position for placement in fit.placements for position in placement.zones or ()}
-    zones, shares = model.topology.zones if model.topology else (), []
-    for name, size in total(exclusive_requests(pod.pod, container) for container in pod.pod.containers).items():
+    positions, zones, shares = fit.zones, model.topology.zones if model.topology else (), []
+    for name, size in exclusive_total(pod.pod).items():
         if free := model.available.get(name):
             within = positions if positions and len(free) == len(zones) else range(len(zones))
             allocatable = sum(zones[position].figures(name).allocatable for position in within)

@@ -14,6 +14,7 @@ from nrt_operator.core.cluster.nodes import parse_node
 from nrt_operator.core.cluster.selection import Selection
 from nrt_operator.core.topology.reading import parse_topology
 from nrt_operator.core.values import names
+from nrt_operator.core.values.shape import conditions_of
 from nrt_operator.kube.watch_cache import WatchCache
 from nrt_operator.live.node_state import Claim, NodeState, Reservation, WatchedNode, WatchedTopology
 from nrt_operator.live.pods import UNREADABLE, PodReader, WatchedPod
@@ -213,12 +214,9 @@ class ClusterState:
         try:
             node = parse_node(body)
             node = replace(node, labels={sys.intern(key): sys.intern(value) for key, value in node.labels.items()})
-            ready = [c for c in body.get("status", {}).get("conditions") or () if c["type"] == "Ready"]
-            stamps = [
-                body["metadata"]["creationTimestamp"],
-                *filter(None, (c.get("lastTransitionTime") for c in ready)),
-            ]
-            since = datetime.fromisoformat(max(stamps)).timestamp() + self._wall_offset
+            became_ready = conditions_of(body).get("Ready", {}).get("lastTransitionTime") or ""
+            stamp = max(body["metadata"]["creationTimestamp"], became_ready)
+            since = datetime.fromisoformat(stamp).timestamp() + self._wall_offset
         except Exception as error:
             _warn("Node", body, error)
             return WatchedNode(parse_node({"metadata": {"name": body["metadata"]["name"]}}), math.inf)

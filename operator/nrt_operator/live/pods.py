@@ -10,12 +10,20 @@ import orjson
 
 from nrt_operator.core.accounting.pods import MIRROR_POD, STATIC_POD_UID
 from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod
-from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER, NOT_STARTED, CountedPod, count_pod, start_of
+from nrt_operator.core.cluster.requests import (
+    DEFAULT_SCHEDULER,
+    NOT_STARTED,
+    CountedPod,
+    count_pod,
+    is_daemon,
+    start_of,
+)
 from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.cluster.ties import NO_TIES, Ties, parse_ties
 from nrt_operator.core.topology.coverage import pod_token
 from nrt_operator.core.values import shape
 from nrt_operator.core.values.names import PREEMPTED_REASON, REASON_PREFIX
+from nrt_operator.core.values.shape import conditions_of
 
 SOME_POD = "?"  # In place of the preemptor's UID, which the scheduler leaves out of its own mark
 
@@ -110,7 +118,7 @@ class PodReader:
     def __call__(self, body: _Body) -> WatchedPod:
         metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
         annotations, labels = metadata.get("annotations") or {}, shape.mapping(metadata.get("labels"))
-        conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+        conditions = conditions_of(body)
         uid, phase, node = shape.text(metadata["uid"]), status.get("phase", "Pending"), spec.get("nodeName")
         kubelet_uid = annotations.get(STATIC_POD_UID, uid) if MIRROR_POD in annotations else uid
         template = self._template(body, resizing=bool(status.get("resize")) or "PodResizePending" in conditions)
@@ -134,14 +142,13 @@ class PodReader:
 
     def _template(self, body: _Body, *, resizing: bool) -> CountedPod:
         metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
-        is_daemon = any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences") or ())
         # During a resize the status has a say in what the pod holds.
         reported = ("resize", "conditions", "initContainerStatuses", "containerStatuses", "resources") * resizing
         bare = {
             "metadata": {
                 "name": "",
                 "annotations": {MIRROR_POD: ""} if MIRROR_POD in (metadata.get("annotations") or ()) else None,
-                "ownerReferences": [{"kind": "DaemonSet"}] if is_daemon else None,
+                "ownerReferences": [{"kind": "DaemonSet"}] if is_daemon(metadata) else None,
             },
             "spec": {
                 "initContainers": list(map(_bare_container, spec.get("initContainers") or ())),

@@ -1,6 +1,6 @@
 """Counts the devices of device plugins, by the set of NUMA nodes that each is on."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import filterfalse
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nrt_operator.core.accounting.device_set import DeviceIds, DeviceSet, unpack_all
 from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.snapshot import Snapshot
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.names import is_device
 
 _Nodes = frozenset[int | None]
@@ -85,9 +86,7 @@ def _count(
     if known.total() > capacity:
         known, missing = present, DeviceSet()
 
-    by_zones: dict[tuple[int, ...], list[_Nodes]] = defaultdict(list)
-    for nodes in known:
-        by_zones[tuple(sorted(zone_of[node] for node in nodes if node in zone_of))].append(nodes)
+    by_zones = group_by(known, lambda nodes: tuple(sorted(zone_of[node] for node in nodes if node in zone_of)))
     groups = [
         DeviceGroup(zones, *(sum(sizes[nodes] for nodes in places) for sizes in (known, healthy, free)))
         for zones, places in sorted(by_zones.items())

@@ -3,26 +3,19 @@
 from collections.abc import Iterator, Set
 
 from nrt_operator.core.accounting.managers import Managers
-from nrt_operator.core.accounting.pods import Container, Pod
+from nrt_operator.core.accounting.pods import Container, Pod, exclusive_requests
 from nrt_operator.core.accounting.snapshot import NOTHING, POD_LEVEL, Grant, Grants
-from nrt_operator.core.values.names import CPU, MEMORY, is_memory
+from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
+from nrt_operator.core.values.quantity import scale_of
 
 
 def pinned_amounts(pod: Pod, container: Container, managers: Managers, zoned_devices: Set[str]) -> dict[str, int]:
-    """Whole CPUs, bytes and devices, by resource.
-
-    See guaranteedCPUs in cpumanager/policy_static.go and Allocate in memorymanager/policy_static.go. By default
-    both skip a pod with pod-level resources.
-    """
-    pinned = pod.guaranteed and not pod.pod_level_resources
-    amounts = {
-        name: amount
-        for name, amount in container.requests.items()
-        if amount and (name in zoned_devices or (pinned and managers.memory and is_memory(name)))
+    """Gives the whole CPUs, bytes and devices that the managers which are on set aside for the container."""
+    return {
+        name: amount // scale_of(name)
+        for name, amount in exclusive_requests(pod, container).items()
+        if amount and (name in zoned_devices if is_device(name) else managers.cpu if name == CPU else managers.memory)
     }
-    if pinned and managers.cpu and container.whole_cpus:
-        amounts[CPU] = container.whole_cpus
-    return amounts
 
 
 def ledger_of(resource: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from nrt_operator.core.values.names import CPU, MEMORY, is_memory
+from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
 from nrt_operator.core.values.quantity import MILLI, is_fractional, parse_amounts
 
 PodName = tuple[str, str]  # Namespace and name
@@ -57,9 +57,36 @@ class Pod:
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def pins_containers(self) -> bool:
+        """Whether the CPU and memory managers pin its containers. By default they skip a pod with pod-level resources.
+
+        See guaranteedCPUs in cpumanager/policy_static.go and Allocate in memorymanager/policy_static.go.
+        """
+        return self.guaranteed and not self.pod_level_resources
+
+    @property
+    def init_requests(self) -> list[dict[str, int]]:
+        """The exclusive requests of each ordinary init container."""
+        return [exclusive_requests(self, container) for container in self.containers if container.kind == "init"]
+
+    @property
     def outdated_mirror(self) -> bool:
         """A mirror pod that can't speak for its static pod, which may be gone, or back with the same UID."""
         return self.static and (self.terminating or self.finished)
+
+
+def exclusive_requests(pod: Pod, container: Container) -> dict[str, int]:
+    """Gives what a kubelet with every manager on would set aside for the container."""
+    pinned = pod.pins_containers
+    return {
+        name: amount
+        for name, amount in container.requests.items()
+        if is_device(name) or (pinned and (is_memory(name) or (name == CPU and container.whole_cpus)))
+    }
+
+
+def is_guaranteed(requests: Mapping[str, int], limits: Mapping[str, int]) -> bool:
+    return all(0 < limits.get(name, 0) == requests.get(name) for name in (CPU, MEMORY))
 
 
 def is_static_uid(uid: str) -> bool:
@@ -98,6 +125,5 @@ def parse_pod(body: Mapping[str, Any]) -> Pod:
 def _container(body: Mapping[str, Any], kind: ContainerKind) -> Container:
     resources = body.get("resources") or {}
     requests, limits = parse_amounts(resources.get("requests")), parse_amounts(resources.get("limits"))
-    guaranteed = all(0 < limits.get(name, 0) == requests.get(name) for name in (CPU, MEMORY))
     fractional = any(is_fractional(resources["requests"][name]) for name in requests if is_memory(name))
-    return Container(body["name"], kind, requests, guaranteed, fractional)
+    return Container(body["name"], kind, requests, is_guaranteed(requests, limits), fractional)

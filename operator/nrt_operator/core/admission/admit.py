@@ -13,7 +13,7 @@ from nrt_operator.core.admission.refusals import NO_POD_LEVEL, RefusedError, Und
 from nrt_operator.core.admission.replay import Replay, require_healthy_device
 from nrt_operator.core.admission.rules import Rules, may_pin_pod_level, possible_rules, unknown_settings
 from nrt_operator.core.admission.state import State
-from nrt_operator.core.cluster.requests import Amounts, Shape, Version, exclusive_requests, largest
+from nrt_operator.core.cluster.requests import Amounts, Shape, Version, exclusive_total, largest
 from nrt_operator.core.topology.portions import Portion
 from nrt_operator.core.values.names import CPU
 
@@ -100,8 +100,7 @@ def admission_of(kubelet: Kubelet, shape: Shape) -> Admission:
 
 def may_be_managed(pod: Pod, version: Version) -> bool:
     """Whether a kubelet of that version, with all its managers on, would set anything aside for the pod."""
-    by_containers = any(any(exclusive_requests(pod, container).values()) for container in pod.containers)
-    return by_containers or may_pin_pod_level(pod, version)
+    return any(exclusive_total(pod).values()) or may_pin_pod_level(pod, version)
 
 
 def _require_working_plugins(pod: Pod, kubelet: Kubelet) -> None:
@@ -121,8 +120,7 @@ def _require_gate(pod: Pod, kubelet: Kubelet) -> None:
 
 
 def _is_managed(pod: Pod, kubelet: Kubelet) -> bool:
-    wanted = (name for container in pod.containers for name in exclusive_requests(pod, container))
-    return any(map(kubelet.pins, wanted)) or may_pin_pod_level(pod, kubelet.version)
+    return any(map(kubelet.pins, exclusive_total(pod))) or may_pin_pod_level(pod, kubelet.version)
 
 
 def _prepare(pod: Pod, rules: Rules, kubelet: Kubelet) -> Replay | RefusedError:

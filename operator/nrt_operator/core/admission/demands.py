@@ -1,16 +1,16 @@
 """What a pod's containers want from the managers that one kubelet runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from nrt_operator.core.accounting.pods import Container, Pod
+from nrt_operator.core.accounting.pods import Container, ContainerKind, Pod, exclusive_requests
 from nrt_operator.core.admission.kubelet import Kubelet
 from nrt_operator.core.admission.refusals import NO_SHARED_POOL, RefusedError, UndecidedError
 from nrt_operator.core.admission.rules import Rules
-from nrt_operator.core.cluster.requests import Amounts, exclusive_requests, peak, total
+from nrt_operator.core.cluster.requests import Amounts, peak, total
 from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
-from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.core.values.quantity import scale_of
 
 WHOLE_POD = "(whole pod)"  # In place of a container's name
 
@@ -27,7 +27,7 @@ def find_demands(pod: Pod, rules: Rules, kubelet: Kubelet) -> list[Demand]:
     demands = []
     for container, requests in _exclusive(pod, rules):
         amounts = {
-            name: amount // MILLI if name == CPU else amount
+            name: amount // scale_of(name)
             for name, amount in requests.items()
             if _is_granted_by_zone(name, rules, kubelet)
         }
@@ -38,10 +38,18 @@ def find_demands(pod: Pod, rules: Rules, kubelet: Kubelet) -> list[Demand]:
 
 def as_one(demands: list[Demand]) -> dict[str, int]:
     """Gives what the managers report for a pod under the scope `pod`: GetPodTopologyHints of each."""
-    amounts = peak((demand.container.kind, demand.amounts) for demand in demands)
-    # getPodRequestedResources in memorymanager/policy_static.go overlooks hugepages that no app container asks for.
-    of_apps = {name for demand in demands if demand.container.kind == "app" for name in demand.amounts}
-    return {name: amount for name, amount in amounts.items() if name in of_apps or not is_memory(name)}
+    containers = [(demand.container.kind, demand.amounts) for demand in demands]
+    overlooked = overlooked_memory(containers)
+    return {name: amount for name, amount in peak(containers).items() if name not in overlooked}
+
+
+def overlooked_memory(containers: Sequence[tuple[ContainerKind, Amounts]]) -> set[str]:
+    """Names the memory and hugepages that no app container asks for. The scope `pod` picks zones without them.
+
+    See getPodRequestedResources in memorymanager/policy_static.go.
+    """
+    of_apps = {name for kind, amounts in containers if kind == "app" for name in amounts}
+    return {name for _, amounts in containers for name in amounts if is_memory(name)} - of_apps
 
 
 def _exclusive(pod: Pod, rules: Rules) -> Iterator[tuple[Container, Mapping[str, int]]]:

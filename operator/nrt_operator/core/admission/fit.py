@@ -35,6 +35,11 @@ class Fit(NamedTuple):
     copies: int = 0  # How many such pods fit one after the other, up to the number that was asked about
     more_may_fit: bool = False  # It can't be told whether one more than `copies` would.
 
+    @property
+    def zones(self) -> set[int]:
+        """The positions of the zones that its containers are known to get."""
+        return {zone for placement in self.placements for zone in placement.zones or ()}
+
 
 def cant_tell(why: str, shortages: Sequence[Shortage] = ()) -> Fit:
     return Fit("unknown", why, shortages=shortages, more_may_fit=True)

@@ -50,6 +50,10 @@ class Kubelet:
     def zone_count(self) -> int:
         return len(self.zone_cpus)
 
+    @property
+    def policy(self) -> str | None:
+        return self.config.topology_policy if self.config else None
+
     def pins(self, resource: str) -> bool:
         """Whether it grants the resource by zone."""
         if is_device(resource):

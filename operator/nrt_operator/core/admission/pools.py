@@ -17,7 +17,7 @@ from nrt_operator.core.admission.fit import Shortage
 from nrt_operator.core.admission.masks import Mask, MaskSet, all_zones, every_mask, fewest_zones, sums_by_mask, zones_in
 from nrt_operator.core.admission.refusals import NOT_ALLOCATED, RefusedError
 from nrt_operator.core.values.names import CPU
-from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.core.values.quantity import scale_of
 
 Counts = tuple[int, ...]  # One for each zone, then one for each of the pool's `other_places`
 
@@ -121,7 +121,7 @@ class Pool(NamedTuple):
         return self._replace(reusable=(0,) * len(self.free)) if any(self.reusable) else self
 
     def _shortage(self, zones: tuple[int, ...], amount: int, usable: int) -> Shortage:
-        unit = MILLI if self.resource == CPU else 1
+        unit = scale_of(self.resource)
         return Shortage(self.resource, zones, amount * unit, usable * unit)
 
 

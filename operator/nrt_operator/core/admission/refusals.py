@@ -11,7 +11,7 @@ NOT_ALLOCATED = "UnexpectedAdmissionError"
 NO_SHARED_POOL = "EmptyPodSharedPoolError"
 NO_POD_LEVEL = "PodLevelResourcesNotSupported"
 OUT_OF = "OutOf"  # Followed by the resource's name
-REFUSAL_REASONS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, NO_SHARED_POOL, OUT_OF)
+REFUSAL_REASONS = (MISALIGNED, PARTIAL_CORE, NOT_ALLOCATED, NO_SHARED_POOL, NO_POD_LEVEL, OUT_OF)
 
 
 class RefusedError(Exception):

@@ -133,7 +133,7 @@ def read_pools(topology: Topology, *, empty: bool) -> tuple[Pool, ...]:
         capacity = tuple(zone.capacity // MILLI for zone in figures)
         free = tuple(_free(zone, empty) // MILLI for zone in figures)
         pools.append(Pool(CPU, capacity, free, (0,) * len(figures), siblings=_siblings(topology, empty)))
-    if topology.config and topology.config.topology_policy == "none":  # The managers then ignore zones.
+    if topology.policy == "none":  # The managers then ignore zones.
         return tuple(pool.without_zones() for pool in pools)
     return tuple(pools)
 

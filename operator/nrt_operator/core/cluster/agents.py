@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.selection import Selection, parse_selection
 from nrt_operator.core.values.names import AGENT_POD_SELECTOR
+from nrt_operator.core.values.shape import conditions_of
 
 _LABELS = tuple(label.split("=") for label in AGENT_POD_SELECTOR.split(","))
 
@@ -44,8 +45,7 @@ def is_agent(labels: Mapping[str, str]) -> bool:
 
 
 def is_ready(pod: Mapping[str, Any]) -> bool:
-    conditions = (pod.get("status") or {}).get("conditions") or ()
-    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+    return conditions_of(pod).get("Ready", {}).get("status") == "True"
 
 
 def _intended_node(spec: Mapping[str, Any]) -> str | None:

@@ -1,10 +1,10 @@
 """PodDisruptionBudgets, as far as they stand in the way of an eviction."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nrt_operator.core.cluster.selection import Requirement, parse_label_selector
+from nrt_operator.core.values.grouping import group_by
 
 
 class DisruptionBudget(NamedTuple):
@@ -25,10 +25,7 @@ NamespaceBudgets = Mapping[str, Sequence[DisruptionBudget]]
 
 
 def by_namespace(budgets: Iterable[DisruptionBudget]) -> NamespaceBudgets:
-    found = defaultdict(list)
-    for budget in budgets:
-        found[budget.namespace].append(budget)
-    return dict(found)
+    return dict(group_by(budgets, lambda budget: budget.namespace))
 
 
 def budgets_of(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from nrt_operator.core.topology.reading import Topology
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.names import CPU
 from nrt_operator.core.values.quantity import MILLI, parse_amount
 from nrt_operator.core.values.wording import unit_of
@@ -123,10 +124,8 @@ class NodeDevices:
         possible = sum(not (device.countable and device.uses) for device in (*local, *remote))
         return FreeDevices(certain if chosen.wholly_read and self.claims_known else 0, possible)
 
-    def stocks(self, topology: Topology | None) -> list[DraStock]:
-        places = defaultdict(list)
-        for device in self.devices:
-            places[device.driver, topology.zone_of(device.numa_node) if topology else None].append(device)
+    def stocks(self, topology: Topology) -> list[DraStock]:
+        places = group_by(self.devices, lambda device: (device.driver, topology.zone_of(device.numa_node)))
         ordered = sorted(places, key=lambda place: (place[0], not place[1], len(place[1] or ""), place[1]))
         return [_stock(driver, zone, places[driver, zone], self.claims_known) for driver, zone in ordered]
 
@@ -180,10 +179,8 @@ def devices_by_node(
     newest: dict[tuple[str, str], int] = {}
     for part in slices:
         newest[part.pool] = max(part.generation, newest.get(part.pool, part.generation))
-    uses_of = defaultdict(list)
+    uses_of = group_by(uses, lambda use: use.device)
     devices: defaultdict[str | None, list[DraDevice]] = defaultdict(list)
-    for use in uses:
-        uses_of[use.device].append(use)
     for part in slices:
         if part.generation == newest[part.pool]:
             devices[part.node] += [replace(device, uses=uses_of.get(device.key, ())) for device in part.devices]

@@ -1,7 +1,6 @@
 """A Node with its pods: the node-wide books that the scheduler keeps."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +8,12 @@ from typing import Any, NamedTuple
 
 from nrt_operator.core.cluster.dra import NodeDevices
 from nrt_operator.core.cluster.requests import Amounts, CountedPod, Version, total
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.quantity import parse_amounts
+from nrt_operator.core.values.shape import conditions_of
+
+HOSTNAME = "kubernetes.io/hostname"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class Taint(NamedTuple):
@@ -59,7 +63,7 @@ class ClusterNode:
 
 def parse_node(body: Mapping[str, Any]) -> ClusterNode:
     spec, status = body.get("spec") or {}, body.get("status") or {}
-    info, conditions = status.get("nodeInfo") or {}, status.get("conditions") or ()
+    info = status.get("nodeInfo") or {}
     return ClusterNode(
         name=body["metadata"]["name"],
         allocatable=parse_amounts(status.get("allocatable")),
@@ -69,12 +73,10 @@ def parse_node(body: Mapping[str, Any]) -> ClusterNode:
         labels=body["metadata"].get("labels") or {},
         taints=[Taint(taint["key"], taint.get("value", ""), taint["effect"]) for taint in spec.get("taints") or ()],
         cordoned=bool(spec.get("unschedulable")),
-        ready=next((condition["status"] for condition in conditions if condition["type"] == "Ready"), "True"),
+        ready=conditions_of(body).get("Ready", {}).get("status", "True"),
     )
 
 
 def with_pods(nodes: Iterable[ClusterNode], pods: Iterable[CountedPod]) -> list[ClusterNode]:
-    bound = defaultdict(list)
-    for pod in pods:
-        bound[pod.node].append(pod)
+    bound = group_by(pods, lambda pod: pod.node)
     return [replace(node, pods=bound[node.name]) for node in nodes]

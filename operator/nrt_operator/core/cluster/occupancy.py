@@ -12,6 +12,7 @@ from nrt_operator.core.topology.portions import Portion, decode_portions
 from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values import names
 from nrt_operator.core.values.errors import ParseError
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.quantity import MILLI
 
 Zones = tuple[str, ...]  # Several for memory in a group, and none for what has no topology.
@@ -149,10 +150,7 @@ def _from_annotation(topology: Topology, pods: Mapping[PodName, Pod]) -> Occupan
 def _pod_shares(
     decoded: Holders, zone_cpus: Mapping[str, frozenset[int]], pods: Mapping[PodName, Pod]
 ) -> Iterator[Share]:
-    by_pod = defaultdict(list)
-    for holder in decoded.holders:
-        by_pod[holder.namespace, holder.pod].append(holder)
-    for key, holders in sorted(by_pod.items()):
+    for key, holders in sorted(group_by(decoded.holders, lambda holder: (holder.namespace, holder.pod)).items()):
         pod = pods.get(key)
         containers = {container.name: container for container in pod.containers} if pod else {}
         kinds = {name: container.kind for name, container in containers.items()} | {"": "pod"}

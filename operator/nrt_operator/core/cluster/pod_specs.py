@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from nrt_operator.core.accounting.pods import parse_pod
+from nrt_operator.core.accounting.pods import is_guaranteed, parse_pod
 from nrt_operator.core.cluster.requests import peak
 from nrt_operator.core.cluster.selection import parse_selection
 from nrt_operator.core.values.errors import ParseError, quote
@@ -57,12 +57,10 @@ def complete_pod(name: str, written: _Fields, path: str) -> tuple[dict[str, Any]
     implied = {key: f"{inner[key]}m" if key == CPU else inner[key] for key in (CPU, MEMORY) if key in inner}
     spec["resources"] = {"requests": limits | (implied if limits else {}) | requests, "limits": limits}
     asked, allowed = parse_amounts(spec["resources"]["requests"]), parse_amounts(limits)
-    body["status"] = {"qosClass": "Guaranteed" if _is_guaranteed(asked, allowed) else "Burstable"}
+    body["status"] = {"qosClass": "Guaranteed" if is_guaranteed(asked, allowed) else "Burstable"}
     # From 1.37 a missing limit is that of the containers, if they all have one.
-    by_newer_defaults = all(container.guaranteed for container in containers) and _is_guaranteed(
-        inner | asked, inner | allowed
-    )
-    return body, by_newer_defaults
+    all_limited = all(container.guaranteed for container in containers)
+    return body, all_limited and is_guaranteed(inner | asked, inner | allowed)
 
 
 def parse_runtime_class(written: _Fields) -> dict[str, Any]:
@@ -105,10 +103,6 @@ def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
-
-
-def _is_guaranteed(requests: Mapping[str, int], limits: Mapping[str, int]) -> bool:
-    return all(0 < limits.get(name, 0) == requests.get(name) for name in (CPU, MEMORY))
 
 
 def _containers(given: object, path: str) -> list[dict[str, Any]]:

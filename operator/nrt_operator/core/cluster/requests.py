@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from nrt_operator.core.accounting.pods import MIRROR_POD, Container, ContainerKind, Pod, parse_pod
+from nrt_operator.core.accounting.feature_gates import POD_LEVEL_MANAGERS
+from nrt_operator.core.accounting.pods import MIRROR_POD, ContainerKind, Pod, exclusive_requests, parse_pod
 from nrt_operator.core.topology.reading import Topology
-from nrt_operator.core.values.names import CPU, MEMORY, is_device, is_memory
+from nrt_operator.core.values.names import CPU, MEMORY
 from nrt_operator.core.values.quantity import parse_amount, parse_amounts
+from nrt_operator.core.values.shape import conditions_of
 
 Amounts = Mapping[str, int]
 Version = tuple[int, ...]  # Major and minor. Empty if it isn't known.
@@ -96,7 +98,8 @@ def count_pod(body: _Body, version: Version = ()) -> CountedPod:
         for container, container_spec in zip(pod.containers, specs, strict=True)
     ]
     kinds = [container.kind for container in pod.containers]
-    infeasible = _resize_is_infeasible(status)
+    # The field became a condition in 1.33.
+    infeasible = "Infeasible" in (status.get("resize"), conditions_of(body).get("PodResizePending", {}).get("reason"))
     requests = total([_add_up(kinds, sizes, infeasible, version), _claimed_from_node(status)])
     limits = peak(zip(kinds, (_amounts("limits", container_spec) for container_spec in specs), strict=True))
     if pod.pod_level_resources:  # What the pod names as a whole replaces its containers' sum.
@@ -111,8 +114,7 @@ def count_pod(body: _Body, version: Version = ()) -> CountedPod:
         limits={name: amount + overhead.get(name, 0) for name, amount in limits.items() if amount},
         overhead=overhead,
         priority=spec.get("priority") or 0,
-        tied_to_node=MIRROR_POD in (metadata.get("annotations") or ())
-        or any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences") or ()),
+        tied_to_node=MIRROR_POD in (metadata.get("annotations") or ()) or is_daemon(metadata),
         resized={
             container.name: size.allocated
             for container, size in zip(pod.containers, sizes, strict=True)
@@ -125,8 +127,11 @@ def count_pod(body: _Body, version: Version = ()) -> CountedPod:
 
 def is_resizing(counted: CountedPod, body: _Body) -> bool:
     """Whether the pod's sizes may differ from each other. Only then does the version matter to `count_pod`."""
-    conditions = (body.get("status") or {}).get("conditions") or ()
-    return bool(counted.resized) or any(condition["type"].startswith("PodResize") for condition in conditions)
+    return bool(counted.resized) or any(kind.startswith("PodResize") for kind in conditions_of(body))
+
+
+def is_daemon(metadata: _Body) -> bool:
+    return any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences") or ())
 
 
 def start_of(status: _Body) -> int:
@@ -136,22 +141,17 @@ def start_of(status: _Body) -> int:
 def is_pinned(pod: Pod, topology: Topology | None = None) -> bool:
     """Whether any kubelet's managers have a say in the pod's admission, or whether that node's grant it something."""
     pod_level = pod.guaranteed and pod.pod_level_resources
-    wanted = [request for container in pod.containers for request in exclusive_requests(pod, container).items()]
+    wanted = exclusive_total(pod)
     if topology is None:
         return pod_level or bool(wanted)
-    if pod_level and topology.config and topology.config.feature_gates.get("PodLevelResourceManagers"):
-        wanted += [(MEMORY, 1), (CPU, 1)]
-    return any(amount and topology.pins(name) for name, amount in wanted)
+    if pod_level and topology.config and topology.config.feature_gates.get(POD_LEVEL_MANAGERS):
+        wanted |= {MEMORY: 1, CPU: 1}
+    return any(amount and topology.pins(name) for name, amount in wanted.items())
 
 
-def exclusive_requests(pod: Pod, container: Container) -> dict[str, int]:
-    """What a kubelet with every manager on would set aside for the container."""
-    pinned = pod.guaranteed and not pod.pod_level_resources
-    return {
-        name: amount
-        for name, amount in container.requests.items()
-        if is_device(name) or (pinned and (is_memory(name) or (name == CPU and container.whole_cpus)))
-    }
+def exclusive_total(pod: Pod) -> dict[str, int]:
+    """Adds up the containers' exclusive requests, which is what the pod takes if none reuses another's."""
+    return total(exclusive_requests(pod, container) for container in pod.containers)
 
 
 def peak(containers: Iterable[tuple[ContainerKind, Amounts]]) -> dict[str, int]:
@@ -234,10 +234,3 @@ def _claimed_from_node(status: _Body) -> Amounts:
 
 def _amounts(key: str, owner: _Body) -> dict[str, int]:
     return parse_amounts((owner.get("resources") or {}).get(key))
-
-
-def _resize_is_infeasible(status: _Body) -> bool:
-    return status.get("resize") == "Infeasible" or any(  # The field became a condition in 1.33.
-        condition["type"] == "PodResizePending" and condition.get("reason") == "Infeasible"
-        for condition in status.get("conditions") or ()
-    )

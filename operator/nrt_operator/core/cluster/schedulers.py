@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from nrt_operator.core.cluster.agents import is_ready
 from nrt_operator.core.cluster.requests import DEFAULT_SCHEDULER
+from nrt_operator.core.values.names import PLUGIN_MESSAGES, REASON_PREFIX
+from nrt_operator.core.values.shape import conditions_of
 
 # `stock` knows nothing of zones. `none` is for a pod that names its node.
 SchedulerKind = Literal["stock", "plugin", "extender", "none"]
@@ -16,11 +18,7 @@ OUR_DEFAULT_NAME = "nrt-scheduler"
 _NAME_ANNOTATION = "nrt-operator/scheduler-name"
 _KIND_ANNOTATION = "nrt-operator/scheduler-kind"
 _ADOPTS_ANNOTATION = "nrt-operator/adopts"
-_SIGNATURES: tuple[tuple[str, SchedulerKind], ...] = (
-    ("NUMA: ", "extender"),
-    ("cannot align", "plugin"),
-    ("invalid node topology data", "plugin"),
-)
+_SIGNATURES: dict[str, SchedulerKind] = {REASON_PREFIX: "extender", **dict.fromkeys(PLUGIN_MESSAGES, "plugin")}
 
 
 class OurScheduler(NamedTuple):
@@ -58,10 +56,14 @@ class Schedulers(NamedTuple):
         ours = installed is not None or name == OUR_DEFAULT_NAME
         if bypassed:
             return NamedScheduler(name, "none", ours, False, complaint)
-        shown = next((kind for words, kind in _SIGNATURES if words in (complaint or "")), None)
+        shown = next((kind for words, kind in _SIGNATURES.items() if words in (complaint or "")), None)
         kind = self.stated or (installed.kind if installed else shown) or ("extender" if ours else "stock")
         stopped = ours and self.ours is not None and not (installed and installed.ready)
         return NamedScheduler(name, kind, ours, stopped, complaint)
+
+    def of_spec(self, spec: Mapping[str, Any]) -> NamedScheduler:
+        """The scheduler of a new pod with that spec."""
+        return self.of({"spec": spec}, bypassed="nodeName" in spec)
 
     def adopt(self, spec: Mapping[str, Any], namespace: object) -> Mapping[str, Any]:
         """The spec of a new pod once the chart's webhook has seen it. Labels that opt out are not looked at."""
@@ -98,7 +100,7 @@ def by_name(found: Iterable[OurScheduler]) -> dict[str, OurScheduler]:
 
 def last_complaint(pod: Mapping[str, Any]) -> str | None:
     """Why a scheduler last found no node for the pod, without its account of what it tried after that."""
-    for condition in (pod.get("status") or {}).get("conditions") or ():
-        if condition["type"] == "PodScheduled" and condition["status"] == "False" and condition.get("message"):
-            return re.split(r" (?:no new claims to deallocate|preemption:)", condition["message"])[0]
+    scheduled = conditions_of(pod).get("PodScheduled", {})
+    if scheduled.get("status") == "False" and scheduled.get("message"):
+        return re.split(r" (?:no new claims to deallocate|preemption:)", scheduled["message"])[0]
     return None

@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, product
 
+from nrt_operator.core.accounting.pods import exclusive_requests
+from nrt_operator.core.admission.demands import overlooked_memory
 from nrt_operator.core.admission.kubelet import Kubelet
-from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_requests, total
+from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_total, total
 from nrt_operator.core.planning.model import NodeModel
-from nrt_operator.core.values.names import CPU, is_memory
-from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.core.values.quantity import scale_of
 
 MAX_CASES = 32
 
@@ -21,10 +22,7 @@ def depends_on_free_room(pod: CountedPod, kubelet: Kubelet) -> bool:
     """Whether more room can get the pod refused: its first container may then go to a zone that a later one needs."""
     config = kubelet.config
     if config and config.scope_known and config.topology_scope == "pod":
-        # The whole pod's zone is chosen without regard to hugepages that no app container asks for.
-        parts = pod.pod.containers
-        of_apps = {name for part in parts if part.kind == "app" for name in part.requests}
-        return any(is_memory(name) and name not in of_apps for part in parts for name in part.requests)
+        return bool(overlooked_memory([(part.kind, part.requests) for part in pod.pod.containers]))
     return sum(bool(exclusive_requests(pod.pod, container)) for container in pod.pod.containers) > 1
 
 
@@ -57,28 +55,24 @@ def fits_whoever_leaves(pod: CountedPod, leaving: Sequence[str], model: NodeMode
         return True
     unsure = model.topology and model.topology.portions_in_doubt
     if unsure or 2 ** len(leaving) > MAX_CASES:  # It then needs room wherever its first container goes.
-        return _fits_every_zone(_most_taken(pod, model.kubelet), model) and _stays_in_one_zone(
-            pod, model, model.kubelet
-        )
+        fits_anywhere = _fits_every_zone(_most_taken(pod, model.kubelet), model)
+        return fits_anywhere and _stays_in_one_zone(pod, model, model.kubelet)
     choices = (names for size in range(len(leaving)) for names in combinations(leaving, size + 1))
     return all(model.without(names).admission(pod).answer == "yes" for names in choices)
 
 
 def _most_taken(pod: CountedPod, kubelet: Kubelet) -> dict[str, int]:
     """Gives the whole CPUs, bytes and devices that the pod takes if no container reuses another's."""
-    amounts = total(exclusive_requests(pod.pod, container) for container in pod.pod.containers)
-    return {
-        name: size // MILLI if name == CPU else size for name, size in amounts.items() if size and kubelet.pins(name)
-    }
+    amounts = exclusive_total(pod.pod).items()
+    return {name: size // scale_of(name) for name, size in amounts if size and kubelet.pins(name)}
 
 
 def _fits_every_zone(demand: Amounts, model: NodeModel) -> bool:
-    available, units = model.available, {CPU: MILLI}
-    return all(min(available.get(name, [0])) >= size * units.get(name, 1) for name, size in demand.items())
+    return all(min(model.available.get(name, [0])) >= size * scale_of(name) for name, size in demand.items())
 
 
 def _fits_wherever_they_land(pod: CountedPod, others: Sequence[Amounts], model: NodeModel, kubelet: Kubelet) -> bool:
-    if kubelet.config and kubelet.config.topology_policy == "none":  # Its CPUs and devices are in no one zone.
+    if kubelet.policy == "none":  # Its CPUs and devices are in no one zone.
         return False
     cases = list(islice(_landings(others, kubelet.zone_count), MAX_CASES + 1))
     return len(cases) <= MAX_CASES and all(_stays_in_one_zone(pod, model.with_less(case), kubelet) for case in cases)
@@ -106,7 +100,7 @@ def _spreads(count: int, zone_count: int) -> Iterator[tuple[int, ...]]:
 
 def _stays_in_one_zone(pod: CountedPod, model: NodeModel, kubelet: Kubelet) -> bool:
     fit = model.admission(pod)
-    needs_no_hint = kubelet.config and kubelet.config.topology_policy == "none"
+    needs_no_hint = kubelet.policy == "none"
     return fit.answer == "yes" and all(
         zones is not None and len(zones) <= 1 and (aligned or needs_no_hint) for _, _, zones, aligned in fit.placements
     )

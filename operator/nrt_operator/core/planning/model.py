@@ -14,7 +14,7 @@ from nrt_operator.core.admission.kubelet import Kubelet, read_kubelet
 from nrt_operator.core.admission.state import State, read_state
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import find_portions
-from nrt_operator.core.cluster.requests import Amounts, CountedPod, Shape, exclusive_requests, is_pinned, total
+from nrt_operator.core.cluster.requests import Amounts, CountedPod, Shape, exclusive_total, is_pinned, total
 from nrt_operator.core.cluster.schedulers import SchedulerKind
 from nrt_operator.core.planning import node_wide
 from nrt_operator.core.planning.plugin_filter import filter_objection
@@ -23,7 +23,7 @@ from nrt_operator.core.planning.trust import LAGS, Distrust
 from nrt_operator.core.topology.portions import Portion
 from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values import names
-from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.core.values.quantity import scale_of
 from nrt_operator.core.values.wording import some
 
 ENDANGERS = "it would take memory that an init container needs again when the kubelet restarts"
@@ -84,6 +84,11 @@ class NodeModel:
         """The node's object. Its figures don't follow the pods that are added or removed: `available` does."""
         return self.published.topology
 
+    @property
+    def shown_pods(self) -> list[CountedPod]:
+        """The live pods that the API shows, without those that were added or removed."""
+        return [pod for pod in self.node.live_pods if pod.name not in self.added]
+
     def fit(self, pod: CountedPod, scheduler: SchedulerKind = "extender", copies: int = 1) -> Fit:
         """Tells whether a scheduler of that kind would send the pod here, and the kubelet would admit it."""
         return combine(self.admission(pod, copies), self.scheduling(pod, scheduler, copies))
@@ -135,7 +140,7 @@ class NodeModel:
         """Whether so many copies of the pods could take memory that a restart needs, if they landed at their worst."""
         if not (self.has_init_memory or any(has_init_memory(each.pod) for each in pods)):
             return False
-        new = total(exclusive_requests(each.pod, part) for each in pods for part in each.pod.containers)
+        new = total(exclusive_total(each.pod) for each in pods)
         running = (each.pod for each in self.node.live_pods)
         return not has_ample_memory(running, {name: size * copies for name, size in new.items()}, self.states)
 
@@ -226,8 +231,7 @@ class NodeModel:
     @cached_property
     def ceiling(self) -> Amounts:
         """The most that one container could get of each pinned resource. It rules pods out quickly: see `exceeds`."""
-        config, ceiling = self.kubelet and self.kubelet.config, dict[str, int]()
-        one_zone = config and config.topology_policy == SINGLE_NUMA_NODE
+        one_zone, ceiling = self.kubelet and self.kubelet.policy == SINGLE_NUMA_NODE, dict[str, int]()
         for state in self.states:
             for name, free in _by_zone(state):
                 if one_zone or not names.is_device(name):  # Elsewhere, devices that are in no zone serve too.
@@ -283,12 +287,10 @@ class NodeModel:
         """Whether a shortage may be the agent's estimate of what init containers keep, or of how memory is split."""
         if not (self.topology and self.topology.estimated):
             return False
-        config, pods = self.topology.config, [each.pod for each in self.node.live_pods]
-        spans = config is None or config.topology_policy in ("best-effort", "restricted")
+        pods, spans = self.node.live_pods, self.topology.policy in (None, "best-effort", "restricted")
         if spans and pods and any(names.is_memory(shortage.resource) for shortage in fit.shortages):
             return True
-        inits = ((pod, container) for pod in pods for container in pod.containers if container.kind == "init")
-        kept = {name for pod, container in inits for name in exclusive_requests(pod, container)}
+        kept = {name for each in pods for amounts in each.pod.init_requests for name in amounts}
         return any(shortage.resource in kept for shortage in fit.shortages)
 
 
@@ -299,7 +301,7 @@ def exceeds(shape: Shape, ceiling: Amounts) -> bool:
 
 def _by_zone(state: State) -> Iterator[tuple[str, Sequence[int]]]:
     for pool in state.pools:
-        unit = MILLI if pool.resource == names.CPU else 1
+        unit = scale_of(pool.resource)
         yield pool.resource, [unit * pool.count_in(1 << zone, pool.free) for zone in range(pool.zone_count)]
     for bank in state.banks:
         yield bank.resource, bank.free

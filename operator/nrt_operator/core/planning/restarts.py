@@ -4,34 +4,31 @@ The memory manager gives an init container's memory back once the pod runs. A re
 oldest first, and takes that memory anew beside what the pod still holds. If it has gone to others, the pod is killed.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from nrt_operator.core.accounting.pods import Pod
+from nrt_operator.core.accounting.pods import Pod, exclusive_requests
 from nrt_operator.core.admission.masks import mask_of, sum_in
 from nrt_operator.core.admission.state import State
-from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_requests, largest, total
+from nrt_operator.core.cluster.requests import Amounts, CountedPod, largest, total
 from nrt_operator.core.topology.portions import Portion
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.names import CPU, is_memory
 
 
 def has_init_memory(pod: Pod) -> bool:
     """Whether the pod has an init container whose memory a kubelet would pin."""
-    return pod.guaranteed and not pod.pod_level_resources and any(part.kind == "init" for part in pod.containers)
+    return pod.pins_containers and any(part.kind == "init" for part in pod.containers)
 
 
 def has_ample_memory(pods: Iterable[Pod], new: Amounts, states: Iterable[State]) -> bool:
     """Whether every zone has room for the `new` amounts beside all that the pods' init containers take again."""
-    inits = (exclusive_requests(pod, part) for pod in pods for part in pod.containers if part.kind == "init")
-    wanted = total([new, *inits])
+    wanted = total([new, *(amounts for pod in pods for amounts in pod.init_requests)])
     return all(min(bank.free) >= wanted.get(bank.resource, 0) for state in states for bank in state.banks)
 
 
 def killed_by_restart(oldest_first: Sequence[CountedPod], state: State, portions: Sequence[Portion]) -> Iterator[str]:
     """Names the pods whose init containers would not get their memory again."""
-    banks, by_pod = {bank.resource: bank for bank in state.banks}, defaultdict(list)
-    for portion in portions:
-        by_pod[portion.pod].append(portion)
+    banks, by_pod = {bank.resource: bank for bank in state.banks}, group_by(portions, lambda portion: portion.pod)
     for counted in oldest_first:
         if not has_init_memory(counted.pod):
             continue
@@ -47,7 +44,7 @@ def killed_by_restart(oldest_first: Sequence[CountedPod], state: State, portions
 
 def _taken_again(pod: Pod, held: Sequence[Portion]) -> dict[str, int]:
     """Gives the largest init container's requests, less what the pod still holds for its init containers."""
-    inits = largest(exclusive_requests(pod, part) for part in pod.containers if part.kind == "init")
+    inits = largest(pod.init_requests)
     lasting = total(exclusive_requests(pod, part) for part in pod.containers if part.kind != "init")
     holds = total({portion.resource: portion.amount} for portion in held)
     return {

@@ -73,8 +73,7 @@ def place(models: MutableMapping[str, NodeModel], pods: PodSet, nodes: Iterable[
         fit, fuller = pods.add_to(models[untried[-1]])
         if fuller:
             models[fuller.name] = fuller
-            zones = {zone for placement in fit.placements for zone in placement.zones or ()}
-            spots.append(Spot(pods.key, fuller.name, tuple(sorted(zones))))
+            spots.append(Spot(pods.key, fuller.name, tuple(sorted(fit.zones))))
         else:
             sure &= fit.answer == "no"
             untried.pop()

@@ -11,9 +11,10 @@ from functools import lru_cache
 from operator import add, ge, mul, sub
 from typing import NamedTuple, TypeVar
 
+from nrt_operator.core.accounting.pods import exclusive_requests
 from nrt_operator.core.admission.fit import Fit
 from nrt_operator.core.admission.kubelet import Kubelet
-from nrt_operator.core.cluster.requests import Amounts, CountedPod, exclusive_requests, peak
+from nrt_operator.core.cluster.requests import Amounts, CountedPod, peak
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.values.names import CPU, is_device, is_memory
 
@@ -74,7 +75,7 @@ class Mix:
         """Reads a node's room. `requested` is what its pods request node-wide."""
         size, kubelet = self._vector(model.node.allocatable), model.kubelet
         free = _less(size, self._vector(requested))
-        if not (kubelet and model.topology and _aligns(kubelet)):
+        if not (kubelet and model.topology) or kubelet.policy in (None, "none"):
             return Room(None, size, free, (), ())
         if kubelet not in self._footprints:
             self._footprints[kubelet] = self._find_footprints(kubelet, model.emptied())
@@ -89,7 +90,7 @@ class Mix:
     def after(self, room: Room, pod: CountedPod, fit: Fit) -> Room:
         """Gives the room once the pod is where the fit puts it. Of several zones the fullest gives first."""
         zones, wanted = list(room.zones), self._aligned(pod, room.kubelet)
-        for zone in sorted(_zones_of(fit) or range(len(zones)), key=zones.__getitem__) if zones else ():
+        for zone in sorted(fit.zones or range(len(zones)), key=zones.__getitem__) if zones else ():
             zones[zone], wanted = _less(zones[zone], wanted), _less(wanted, zones[zone])
         free = _less(room.free, self._vector(pod.requests))
         return Room(room.kubelet, room.size, free, room.zone_sizes, tuple(zones))
@@ -143,7 +144,7 @@ class Mix:
     def _find_footprints(self, kubelet: Kubelet, empty: NodeModel) -> dict[int, tuple[Vector, ...]]:
         """Gives what the shapes need of each resource, by the number of zones that they need it from."""
         fits, never = [empty.admission(pod) for pod in self._shapes], (sys.maxsize,) * len(self._resources)
-        widths = [len(_zones_of(fit)) or kubelet.zone_count if fit.answer == "yes" else 0 for fit in fits]
+        widths = [len(fit.zones) or kubelet.zone_count if fit.answer == "yes" else 0 for fit in fits]
         footprints = {}
         for width in set(widths) - {0}:
             pods = zip(self._shapes, widths, strict=True)
@@ -155,9 +156,8 @@ class Mix:
         """Gives what the pod takes from zones under that kubelet."""
         if (key := (kubelet, pod.shape.key)) not in self._in_zones:
             amounts = peak((part.kind, exclusive_requests(pod.pod, part)) for part in pod.pod.containers)
-            self._in_zones[key] = self._vector(
-                {name: amounts[name] for name in amounts if kubelet and kubelet.pins(name)}
-            )
+            pinned = {name: amounts[name] for name in amounts if kubelet and kubelet.pins(name)}
+            self._in_zones[key] = self._vector(pinned)
         return self._in_zones[key]
 
     def _vector(self, amounts: Amounts) -> Vector:
@@ -166,14 +166,6 @@ class Mix:
     def _worth(self, amounts: Vector) -> float:
         worth: float = sum(map(mul, self._prices, amounts))
         return worth
-
-
-def _aligns(kubelet: Kubelet) -> bool:
-    return kubelet.config is not None and kubelet.config.topology_policy != "none"
-
-
-def _zones_of(fit: Fit) -> set[int]:
-    return {zone for placement in fit.placements for zone in placement.zones or ()}
 
 
 # The cached functions see the same few amounts over and over, from one node to the next.

@@ -7,11 +7,12 @@ from operator import add, le, mul
 from typing import NamedTuple
 
 from nrt_operator.core.admission.fit import Answer
-from nrt_operator.core.cluster.requests import total
+from nrt_operator.core.cluster.requests import Amounts, total
 from nrt_operator.core.cluster.rollouts import NO_ROLLOUT
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.node_wide import open_books
 from nrt_operator.core.planning.sets import Models, PodSet, Spot, place, remove
+from nrt_operator.core.values.grouping import group_by
 
 # What one search may spend before it gives up
 MAX_SETS = 24
@@ -57,9 +58,13 @@ def place_together(models: Models, sets: Sequence[PodSet]) -> Plan:
     return best._replace(answer="no") if _can_search(waiting) and _exceed_totals(models, waiting, best) else best
 
 
+def _requested(sets: Sequence[PodSet]) -> Amounts:
+    return total({name: size * pods.count for name, size in pods.pod.requests.items()} for pods in sets)
+
+
 def _largest_first(sets: Sequence[PodSet]) -> list[PodSet]:
     """Sorts the sets by one pod's largest share of all that is requested of any resource. Pinned ones go first."""
-    requested = total({name: size * pods.count for name, size in pods.pod.requests.items()} for pods in sets)
+    requested = _requested(sets)
 
     def size(pods: PodSet) -> tuple[bool, bool, list[float]]:
         shares = (size / (requested[name] or 1) for name, size in pods.pod.requests.items())
@@ -108,11 +113,8 @@ def _rollouts_fail(models: Models, sets: Sequence[PodSet]) -> bool:
 
     for pods in sets:
         first_step = replace(pods, count=min(pods.count, 1 - pods.rollout.head_start))
-        if (
-            pods.rollout.old
-            and first_step.count > 0
-            and fails([each for each in sets if each is not pods], [first_step])
-        ):
+        others = [each for each in sets if each is not pods]
+        if pods.rollout.old and first_step.count > 0 and fails(others, [first_step]):
             return True
     return fails(sets, sets)
 
@@ -187,13 +189,12 @@ def _outweigh(sets: Sequence[PodSet], loads: Sequence[Sequence[_Counts]]) -> boo
 def _exceed_totals(models: Models, sets: Sequence[PodSet], tried: Plan) -> bool:
     """Whether the pods request more than is free node-wide, or a kind that `tried` left out doesn't fit even alone."""
     nodes = [models[name].node for name in {name for pods in sets for name in pods.nodes}]
-    requested = total({name: size * pods.count for name, size in pods.pod.requests.items()} for pods in sets)
+    requested = _requested(sets)
     for name, pod in {name: pods.pod for pods in sets for name, size in pods.pod.requests.items() if size}.items():
         if requested[name] > sum(open_books(pod, node).free[name] for node in nodes):
             return True
-    kinds: dict[object, list[PodSet]] = {}
-    for pods in sets:
-        kinds.setdefault(_kind(pods), []).append(pods)
     placed = Counter(spot.key for spot in tried.spots)
-    lacking = (alike for alike in kinds.values() if any(placed[pods.key] < pods.count for pods in alike))
+    lacking = (
+        alike for alike in group_by(sets, _kind).values() if any(placed[pods.key] < pods.count for pods in alike)
+    )
     return any(_first_fit(models, alike).answer == "no" for alike in lacking)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from math import ceil
+from operator import attrgetter
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.pods import PodName
 from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.values.names import CPU
-from nrt_operator.core.values.quantity import MILLI, parse_quantity
+from nrt_operator.core.values.grouping import group_by
+from nrt_operator.core.values.quantity import parse_quantity, scale_of
 from nrt_operator.core.values.wording import matches_any, resource_order
 
 LEVELS = ("resource", "node", "namespace", "pod")
@@ -64,12 +65,9 @@ def group_entries(entries: Iterable[Entry], levels: Sequence[str], sort_by: str 
     """Adds the entries up, level by level."""
 
     def split(members: Iterable[Entry], outer: Mapping[str, str], levels: Sequence[str]) -> list[Group]:
-        level, parts = levels[0], defaultdict(list)
-        for entry in members:
-            if (key := getattr(entry, level)) is not None:
-                parts[key].append(entry)
+        level, parts = levels[0], group_by(members, attrgetter(levels[0]))
         groups = []
-        for key in sorted(parts, key=resource_order if level == "resource" else str):
+        for key in sorted(parts.keys() - {None}, key=resource_order if level == "resource" else str):
             keys = {**outer, level: key}
             figures = _add_up(parts[key]) if "resource" in keys else {}
             group = Group(keys, figures, split(parts[key], keys, levels[1:]) if levels[1:] else ())
@@ -103,4 +101,4 @@ def add_up_usage(containers: Iterable[Mapping[str, object]]) -> dict[str, Fracti
     for usage in containers:
         for name, quantity in usage.items():
             exact[name] += parse_quantity(quantity)
-    return {name: amount * (MILLI if name == CPU else 1) for name, amount in exact.items()}
+    return {name: amount * scale_of(name) for name, amount in exact.items()}

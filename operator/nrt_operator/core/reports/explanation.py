@@ -17,6 +17,7 @@ from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.survey import Survey
 from nrt_operator.core.reports.refused_pods import Refusal, examine, was_refused
 from nrt_operator.core.reports.verdict import BEST_FIRST, Verdict, judge, pinning_notes
+from nrt_operator.core.values.grouping import group_by
 from nrt_operator.core.values.wording import count, resource_order, some
 
 WAITS_FOR_VICTIMS = "it is nominated for {}, and waits for the pods that were preempted there to end"
@@ -72,9 +73,7 @@ class Explanation:
     @property
     def main_cause(self) -> Verdict | None:
         """A verdict that stands for the largest group of nodes among those with the best answer."""
-        alike = defaultdict(list)
-        for verdict in self.verdicts:
-            alike[BEST_FIRST.index(verdict.standing), verdict.cause].append(verdict)
+        alike = group_by(self.verdicts, lambda verdict: (BEST_FIRST.index(verdict.standing), verdict.cause))
         return alike[min(alike, key=lambda key: (key[0], -len(alike[key])))][0] if alike else None
 
     @cached_property

@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from nrt_operator.core.accounting.pods import exclusive_requests
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.cluster.agents import AgentPod
 from nrt_operator.core.cluster.nodes import ClusterNode
 from nrt_operator.core.cluster.occupancy import RESERVED, find_occupancy
-from nrt_operator.core.cluster.requests import CountedPod, exclusive_requests, peak, total
+from nrt_operator.core.cluster.requests import CountedPod, peak, total
 from nrt_operator.core.cluster.schedulers import Schedulers
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.trust import Distrust
@@ -101,8 +102,7 @@ def examine_node(
 
 def is_meant_to_align(topology: Topology) -> bool:
     """Whether the node has several zones, and a kubelet that someone has asked to pin or align anything."""
-    policy = topology.config and topology.config.topology_policy
-    asked = policy not in (None, "none") or any(map(topology.pins, (names.CPU, names.MEMORY)))
+    asked = topology.policy not in (None, "none") or any(map(topology.pins, (names.CPU, names.MEMORY)))
     return asked and len(topology.zones) > 1
 
 
@@ -175,8 +175,7 @@ def _fingerprint(node: ClusterNode, topology: Topology, cache: CacheSettings) ->
 
 
 def _kubelet_settings(node: ClusterNode, topology: Topology, schedulers: Schedulers) -> _Problems:
-    policy = topology.config and topology.config.topology_policy
-    if policy is None:
+    if (policy := topology.policy) is None:
         message = "the kubelet's topology policy isn't confirmed, so no scheduler can tell whether a pinned pod fits"
         yield "policy", message, _CONFIRM_SETTINGS if topology.ours else "let the agent write the object"
     if not is_meant_to_align(topology):

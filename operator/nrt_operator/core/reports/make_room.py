@@ -68,20 +68,13 @@ def make_room(survey: Survey, plan: Plan, sets: Mapping[PodSet, Explanation]) ->
 def foresee_preemption(models: Models, pods: PodSet, explanation: Explanation) -> Eviction | None:
     """The pods that the extender would preempt for one more of the set, if it would."""
     pod, budgets = explanation.counted, explanation.survey.budgets
-    if (
-        pods.scheduler != "extender"
-        or explanation.template.spec.get("preemptionPolicy") == "Never"
-        or explanation.nominated
-    ):
+    may_preempt = explanation.template.spec.get("preemptionPolicy") != "Never"
+    if pods.scheduler != "extender" or not may_preempt or explanation.nominated:
         return None
     plans = {}
     for node in _most_hopeful(explanation.verdicts):
         model = models[node]
-        lower = [
-            each
-            for each in model.node.live_pods
-            if may_be_preempted(each, pod.priority) and each.name not in model.added
-        ]
+        lower = [each for each in model.shown_pods if may_be_preempted(each, pod.priority)]
         if lower and (victims := plan_preemption(pod, model, budgets, lower)) and victims.pods:
             plans[node] = victims
     if not plans:
@@ -130,9 +123,7 @@ class _Search:
         return {node: victims for node, victims in found.items() if victims}
 
     def _movable(self, node: str) -> list[CountedPod]:
-        model = self._models[node]
-        others = (pod for pod in model.node.live_pods if pod.name not in self._spared and pod.name not in model.added)
-        return [pod for pod in others if not pod.tied_to_node]
+        return [pod for pod in self._models[node].shown_pods if pod.name not in self._spared and not pod.tied_to_node]
 
     def _doubt(self, node: str) -> str | None:
         return self._models[node].without([pod.name for pod in self._movable(node)]).doubt
@@ -179,7 +170,7 @@ def _moves(
     """Finds each victim another place, the most important first."""
     for pod in sorted(victims, key=importance, reverse=True):
         spec = survey.origins[pod.name].spec
-        selection, kind = parse_selection(spec), schedulers.of({"spec": spec}, bypassed="nodeName" in spec).kind
+        selection, kind = parse_selection(spec), schedulers.of_spec(spec).kind
         nodes = [name for name, model in models.items() if not survey.obstacle(selection, model.node)]
         spots = place(models, PodSet(pod.name, lambda _, pod=pod: pod, 1, nodes, kind), nodes).spots  # type: ignore[misc]
         yield pod.name, spots[0].node if spots else None

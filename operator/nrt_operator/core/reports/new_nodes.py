@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from nrt_operator.core.cluster.nodes import ClusterNode
+from nrt_operator.core.cluster.nodes import HOSTNAME, INSTANCE_TYPE, ClusterNode
 from nrt_operator.core.cluster.selection import Selection
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.sets import Models, PodSet, place
@@ -13,13 +13,12 @@ MAX_NEW_NODES = 5_000
 POOLS_NAMED = 3
 POOLS_TRIED = 20
 
-_HOSTNAME = "kubernetes.io/hostname"
 _POOL_LABELS = (
     "cloud.google.com/gke-nodepool",
     "eks.amazonaws.com/nodegroup",
     "kubernetes.azure.com/agentpool",
     "karpenter.sh/nodepool",
-    "node.kubernetes.io/instance-type",
+    INSTANCE_TYPE,
 )
 _PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
@@ -74,9 +73,7 @@ def _renamed(node: ClusterNode, number: int) -> ClusterNode:
     """The Node under a new name, and without the signs of its present health."""
     name = f"new-{number}.like.{node.name}"
     taints = [taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS)]
-    return replace(
-        node, name=name, labels={**node.labels, _HOSTNAME: name}, taints=taints, cordoned=False, ready="True"
-    )
+    return replace(node, name=name, labels={**node.labels, HOSTNAME: name}, taints=taints, cordoned=False, ready="True")
 
 
 def _pool(node: ClusterNode) -> str | None:

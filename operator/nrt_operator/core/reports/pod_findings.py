@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from nrt_operator.core.accounting.pods import Container, Pod
+from nrt_operator.core.accounting.pods import Container, Pod, exclusive_requests
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
 from nrt_operator.core.cluster.occupancy import find_occupancy
 from nrt_operator.core.cluster.origins import Origin
-from nrt_operator.core.cluster.requests import exclusive_requests, is_pinned
+from nrt_operator.core.cluster.requests import is_pinned
 from nrt_operator.core.cluster.schedulers import NamedScheduler, Schedulers
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.survey import Survey
@@ -47,14 +47,12 @@ def find_unchecked_workloads(survey: Survey, schedulers: Schedulers) -> Iterator
     workloads = defaultdict[str, dict[str, None]](dict)
     for node in survey.nodes:
         topology = survey.topologies.get(node.name)
-        if not (topology and topology.config and topology.config.topology_policy in _REFUSING_POLICIES):
+        if not (topology and topology.policy in _REFUSING_POLICIES):
             continue
         for pod in node.live_pods if len(topology.zones) > 1 else ():
             spec, workload = survey.origins[pod.name]
             if workload and not pod.tied_to_node and is_pinned(pod.pod, topology):
-                scheduler = schedulers.of(
-                    {"spec": schedulers.adopt(spec, pod.pod.namespace)}, bypassed="nodeName" in spec
-                )
+                scheduler = schedulers.of_spec(schedulers.adopt(spec, pod.pod.namespace))
                 if scheduler.kind == "stock":
                     workloads[scheduler.name][workload] = None
     for name, found in workloads.items():
@@ -122,8 +120,7 @@ def _why_unpinned(pod: Pod, wanting: list[Container], model: NodeModel, topology
 
 def _why_split(pod: Pod, wanting: list[Container], model: NodeModel, topology: Topology) -> tuple[str, str] | None:
     """The cause and the fix, if a container spans zones though one zone could hold it."""
-    policy = topology.config.topology_policy if topology.config else None
-    if policy not in ("none", "best-effort"):
+    if (policy := topology.policy) not in ("none", "best-effort"):
         return None
     shares = [share for share in find_occupancy(topology, [pod]).shares if (share.namespace, share.pod) == pod.key]
     for container in wanting:

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from nrt_operator.core.accounting.snapshot import SINGLE_NUMA_NODE
-from nrt_operator.core.admission.refusals import NO_SHARED_POOL, NOT_ALLOCATED, OUT_OF, PARTIAL_CORE, REFUSAL_REASONS
+from nrt_operator.core.admission.refusals import (
+    NO_POD_LEVEL,
+    NO_SHARED_POOL,
+    NOT_ALLOCATED,
+    OUT_OF,
+    PARTIAL_CORE,
+    REFUSAL_REASONS,
+)
 from nrt_operator.core.cluster.origins import Origin
 from nrt_operator.core.cluster.requests import PODS, CountedPod, Failure
 from nrt_operator.core.cluster.schedulers import Schedulers
@@ -25,6 +32,7 @@ _PLAIN_CAUSES = (
         "its pinned containers use up the pod-level request, and leave nothing for the others",
         "raise the pod-level request",
     ),
+    (NO_POD_LEVEL, "the kubelet has the feature gate PodLevelResources off", "set the resources on each container"),
     (
         "failed to represent quantity",
         "it asks for no whole number of bytes, which the memory manager refuses",
@@ -104,7 +112,7 @@ def _by_message(pod: CountedPod, failure: Failure, model: NodeModel) -> tuple[st
 
 def _by_scheduler(pod: CountedPod, origin: Origin, model: NodeModel, schedulers: Schedulers) -> tuple[str, str]:
     """Why a pod that found no room in the zones was sent there, and the fix."""
-    scheduler, advice = schedulers.of({"spec": origin.spec}, bypassed="nodeName" in origin.spec), schedulers.advice
+    scheduler, advice = schedulers.of_spec(origin.spec), schedulers.advice
     if (when_empty := model.emptied().admission(pod)).answer == "no":
         fix = "request no more than one zone has, or use nodes with larger zones or the policy restricted"
         return f"the node couldn't hold it even if it were empty: {when_empty.message}", fix
@@ -117,10 +125,9 @@ def _by_scheduler(pod: CountedPod, origin: Origin, model: NodeModel, schedulers:
     if scheduler.kind == "extender":
         cause = f"a pod that {scheduler.name} didn't place took the room first, or it has `undecided: pass`"
         return cause, f"send all pinned pods through the scheduler {scheduler.name}, with `undecided: reject`"
-    config = model.topology.config
     if model.admission(pod).answer == "yes":
         return "it would be admitted now, so the zones were fuller then than the topology plugin knew", advice
-    if not config or config.topology_policy != SINGLE_NUMA_NODE:
+    if model.topology.policy != SINGLE_NUMA_NODE:
         return f"the topology plugin filters only nodes whose policy is {SINGLE_NUMA_NODE}", advice
     if not model.plugin_objection(pod):
         return "the topology plugin passes this pod, as it misses what init containers and sidecars keep", advice

@@ -10,13 +10,13 @@ from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.admission.fit import Answer, Fit, Placement, Shortage, combine
 from nrt_operator.core.cluster.dra import CPU_DRIVER
 from nrt_operator.core.cluster.nodes import ClusterNode
-from nrt_operator.core.cluster.requests import CountedPod, exclusive_requests
+from nrt_operator.core.cluster.requests import CountedPod, exclusive_total
 from nrt_operator.core.cluster.schedulers import SchedulerKind
 from nrt_operator.core.planning.model import NodeModel
 from nrt_operator.core.planning.node_wide import Books, kubelet_objection, open_books
 from nrt_operator.core.topology.reading import Topology
 from nrt_operator.core.values.names import CPU, CPU_POLICY, MEMORY, MEMORY_POLICY
-from nrt_operator.core.values.quantity import MILLI
+from nrt_operator.core.values.quantity import scale_of
 from nrt_operator.core.values.wording import format_amount
 
 Standing = Literal["fits", "unknown", "not now", "never", "excluded"]
@@ -140,7 +140,7 @@ def _node_notes(pod: Pod, node: ClusterNode, topology: Topology | None, books: B
             yield f"DRA serves {name} there, and the kubelet doesn't align such devices"
     if not (topology and topology.zones):
         return
-    wanted = {name for container in pod.containers for name in exclusive_requests(pod, container)}
+    wanted = exclusive_total(pod)
     for resource, manager, policy in ((CPU, "CPU", CPU_POLICY), (MEMORY, "memory", MEMORY_POLICY)):
         if resource not in wanted or topology.pins(resource):
             continue
@@ -168,5 +168,5 @@ def _zone_lacks(shortages: Sequence[Shortage], node_wide: Sequence[Shortage], mo
         amounts: Counter[str] = Counter()
         for pod, resource, zones, amount, _ in model.portions:
             if resource == shortage.resource and not (shortage.zones and set(zones).isdisjoint(shortage.zones)):
-                amounts[pod or UNKNOWN_PODS] += amount * (MILLI if resource == CPU else 1)
+                amounts[pod or UNKNOWN_PODS] += amount * scale_of(resource)
         yield Lack(shortage, (+amounts).most_common())

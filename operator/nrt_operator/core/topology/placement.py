@@ -1,6 +1,5 @@
 """Encodes which zone each exclusive container is in, for the scheduler's NUMA-aware preemption."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from nrt_operator.core.accounting.pod_cache import PodCaches
 from nrt_operator.core.accounting.pods import Pod
 from nrt_operator.core.accounting.snapshot import NOTHING, POD_LEVEL, Grant, Grants, Machine
 from nrt_operator.core.topology.fingerprint import exclusive_containers
+from nrt_operator.core.values.grouping import group_by
 
 ContainerName = tuple[str, str, str]  # Namespace, pod and container
 
@@ -40,9 +40,7 @@ def locate_containers(
 
 def encode_placement(containers: Mapping[ContainerName, int], zone_count: int) -> EncodedPlacement:
     keyed = sorted((xxh64_intdigest("\0".join(name).encode()), zone) for name, zone in containers.items())
-    indexes = defaultdict(list)
-    for index, (_, zone) in enumerate(keyed):
-        indexes[zone].append(index)
+    indexes = group_by(range(len(keyed)), lambda index: keyed[index][1])
     busiest = min(indexes, key=lambda zone: (-len(indexes[zone]), zone), default=0)
     return EncodedPlacement(
         f"npv0v001::ve=leb89::cc={len(keyed)}::nn={zone_count}::bn={busiest}",

@@ -57,6 +57,10 @@ class Topology:
     legacy_policy: str = ""  # The first of `topologyPolicies`
 
     @property
+    def policy(self) -> str | None:
+        return self.config.topology_policy if self.config else None
+
+    @property
     def resources(self) -> list[str]:
         return sorted({name for zone in self.zones for name in zone.resources}, key=resource_order)
 

@@ -21,6 +21,7 @@ WAKE_ANNOTATION = "nrt-operator/woken-at"
 LEGACY_FINGERPRINT_ANNOTATION = f"{GROUP}/fingerprint"
 
 REASON_PREFIX = "NUMA: "  # Of the extender's reasons for rejecting a node
+PLUGIN_MESSAGES = ("cannot align", "invalid node topology data")  # In the topology plugin's reasons for that
 PREEMPTED_REASON = "PreemptionByScheduler"  # Of a victim's DisruptionTarget condition
 
 # Attributes of the object

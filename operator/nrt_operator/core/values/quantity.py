@@ -28,9 +28,14 @@ def parse_quantity(value: object) -> Fraction:
     return Fraction(_DIGITS.create_decimal(match[1] + (match[2] or ""))) * _UNITS[match[3] or ""]
 
 
+def scale_of(resource: str) -> int:
+    """Gives the amount that stands for one whole CPU, byte or device."""
+    return MILLI if resource == CPU else 1
+
+
 def parse_amount(resource: str, value: object) -> int:
     """Millicores for cpu and whole units for the rest, rounded up and capped as Kubernetes does."""
-    return _amount(str(value), MILLI if resource == CPU else 1)
+    return _amount(str(value), scale_of(resource))
 
 
 @lru_cache(maxsize=1024)  # A cluster repeats a few quantities, and exact arithmetic is slow.

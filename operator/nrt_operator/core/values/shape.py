@@ -1,7 +1,7 @@
 """Checks on decoded JSON from outside. Each returns its value or raises ParseError."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from nrt_operator.core.values.errors import ParseError, quote
@@ -74,6 +74,11 @@ def fields(value: object, *names: str) -> list[Any]:
         return [found[name] for name in names]
     except KeyError as missing:
         raise ParseError(f"the key {missing} is missing") from None
+
+
+def conditions_of(body: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Gives an API object's conditions by their type."""
+    return {condition["type"]: condition for condition in (body.get("status") or {}).get("conditions") or ()}
 
 
 def _unexpected(wanted: str, value: object) -> ParseError:

@@ -21,6 +21,7 @@ from nrt_operator.core.values.errors import ParseError
 from nrt_operator.kube.blocking_client import BlockingClient
 from nrt_operator.kube.inventory import Inventory
 from nrt_operator.kube.login import log_in
+from nrt_operator.kube.surveys import read_nodes, survey_objects
 from nrt_operator.kube.workloads import complete_templates, evicted_pods, find_named, with_live_pods
 
 
@@ -66,7 +67,7 @@ class Cluster:
 
     def zones(self, nodes: Sequence[str] = ()) -> list[NodeZones]:
         """What is free in each zone of each node."""
-        survey = self._inventory().survey_objects(listed(nodes))
+        survey = survey_objects(self._inventory(), listed(nodes))
         return [present_zones(survey.topologies[node.name], node, survey.distrust(node)) for node in survey.nodes]
 
     def watch_zones(self, nodes: Sequence[str] = ()) -> Iterator[tuple[str, NodeZones | None]]:
@@ -79,7 +80,7 @@ class Cluster:
 
     def holders(self, nodes: Sequence[str] = ()) -> list[Occupancy]:
         """Which container holds what in which zone."""
-        survey = self._inventory().survey_objects(listed(nodes))
+        survey = survey_objects(self._inventory(), listed(nodes))
         return [present_occupancy(survey.topologies[node.name], node, survey.distrust(node)) for node in survey.nodes]
 
     def allocations(
@@ -101,7 +102,7 @@ class Cluster:
         require_among("the figure to sort by", [sort_by] if sort_by else [], FIGURES)
         namespaces = listed(namespaces)
         inventory = self._inventory(namespaces[0] if namespaces else None)
-        entries = list_entries(inventory.nodes(), namespaces, listed(resources), inventory.usage() if usage else {})
+        entries = list_entries(read_nodes(inventory), namespaces, listed(resources), inventory.usage() if usage else {})
         return list(map(present_group, group_entries(entries, listed(group_by), sort_by, zeros)))
 
     def doctor(

@@ -10,6 +10,7 @@ from nrt_operator.core.reports.findings import FLEETING, CacheSettings, examine_
 from nrt_operator.core.values.errors import ApiError
 from nrt_operator.core.values.grouping import group_by
 from nrt_operator.kube.inventory import Inventory
+from nrt_operator.kube.surveys import survey_nodes
 
 SECOND_LOOK_SECONDS = 1
 
@@ -44,7 +45,7 @@ def check_up(inventory: Inventory, scheduler: str | None, cache: CacheSettings, 
 
 
 def _look(inventory: Inventory, scheduler: str | None, cache: CacheSettings, ignore: Collection[str]) -> Checkup:
-    survey = inventory.survey(finished_pods=True, origins=True)
+    survey = survey_nodes(inventory, finished_pods=True, origins=True)
     if not (nodes := [node for node in survey.nodes if node.linux]):
         raise ApiError("there is no Linux node to examine; check the selector and the context")
     # These include pods that have no node yet.

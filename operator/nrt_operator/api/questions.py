@@ -16,6 +16,7 @@ from nrt_operator.core.reports.outlook import Outlook, look_ahead
 from nrt_operator.core.reports.pending import AlikePods
 from nrt_operator.core.values.errors import ApiError, ParseError, quote
 from nrt_operator.kube.inventory import Inventory
+from nrt_operator.kube.surveys import survey_nodes
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ class Question:
             or sum(added.values()) > MAX_NEW_NODES
         ):
             raise ParseError(f"the nodes to add must be whole numbers, and at most {MAX_NEW_NODES:,} in all")
-        survey = inventory.survey(listed(self.nodes), budgets=budgets, origins=self.make_room)
+        survey = survey_nodes(inventory, listed(self.nodes), budgets=budgets, origins=self.make_room)
         imagined = []
         for like, number in added.items():
-            originals = survey if like in survey.models else inventory.survey([like])
+            originals = survey if like in survey.models else survey_nodes(inventory, [like])
             if like not in originals.models:
                 raise ApiError(f"the node {like} doesn't match the selector")
             imagined += [empty_copy(originals.models[like], index + 1) for index in range(number)]

@@ -1,26 +1,18 @@
 """What the commands read from a cluster. Each object is cut down to what is needed as soon as it arrives."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
-from functools import cache, partial
 from http import HTTPStatus
 from typing import TypeVar
 
-from nrt_operator.core.cluster.agents import AgentPod, is_agent, parse_agent_pod, parse_agent_pool
-from nrt_operator.core.cluster.budgets import DisruptionBudget, NamespaceBudgets, budgets_of, by_namespace, parse_budget
+from nrt_operator.core.cluster.agents import AgentPod, parse_agent_pod, parse_agent_pool
+from nrt_operator.core.cluster.budgets import NamespaceBudgets, by_namespace, parse_budget
 from nrt_operator.core.cluster.dra import NodeDevices, devices_by_node, parse_claim, parse_device_class, parse_slice
-from nrt_operator.core.cluster.nodes import ClusterNode, parse_node, with_pods
-from nrt_operator.core.cluster.origins import Origin, parse_origin
 from nrt_operator.core.cluster.pod_specs import PriorityClass, parse_priority_class
-from nrt_operator.core.cluster.requests import CountedPod, count_pod, is_resizing
+from nrt_operator.core.cluster.requests import count_pod
 from nrt_operator.core.cluster.schedulers import SCHEDULER_SELECTOR, OurScheduler, by_name, parse_scheduler
 from nrt_operator.core.cluster.selection import Selection
-from nrt_operator.core.planning.survey import Survey
-from nrt_operator.core.planning.trust import Distrust
 from nrt_operator.core.reports.allocations import Usage, add_up_usage
 from nrt_operator.core.reports.refused_pods import was_refused
 from nrt_operator.core.topology.reading import Topology, parse_topology
@@ -38,39 +30,15 @@ NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
-CATCH_UP_SECONDS = 0.5
-
-_FEW_OBJECTS = 100
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 _PRECONDITIONS = ("uid", "resourceVersion")
-_FEW_NODES = 3  # Each list of pods costs the server about as much, however few it selects.
 # A CRD with a looser schema than ours lets any shape through.
-_MALFORMED = (ParseError, LookupError, TypeError, ValueError, AttributeError)
+MALFORMED = (ParseError, LookupError, TypeError, ValueError, AttributeError)
 
 
 def not_found(kind: str, name: str, namespace: str) -> ApiError:
     message = f"there is no {kind} {name} in the namespace {namespace}"
     return ApiError(message, HTTPStatus.NOT_FOUND, flag_advice="pass -n, or -f for a manifest")
-
-
-class _PodNotes:
-    """What a survey keeps of each pod beyond its requests."""
-
-    def __init__(self, budgets: NamespaceBudgets, origins: bool) -> None:
-        self._by_namespace, self._keeps_origins = budgets, origins
-        self.agents = defaultdict[str, list[AgentPod]](list)
-        self.budgets: dict[str, list[DisruptionBudget]] = {}
-        self.origins: dict[str, Origin] = {}
-
-    def take(self, pod: Body) -> None:
-        metadata = pod["metadata"]
-        labels, namespace = metadata.get("labels") or {}, metadata["namespace"]
-        if is_agent(labels):
-            self.agents[pod["spec"]["nodeName"]].append(parse_agent_pod(pod))
-        if covering := budgets_of(namespace, metadata["name"], labels, self._by_namespace):
-            self.budgets[f"{namespace}/{metadata['name']}"] = covering
-        if self._keeps_origins:
-            self.origins[f"{namespace}/{metadata['name']}"] = parse_origin(pod)
 
 
 class Inventory:
@@ -83,38 +51,8 @@ class Inventory:
     def __init__(
         self, rest: BlockingClient, selector: str | None, namespace: str, warn: Callable[[str], object]
     ) -> None:
-        self.rest, self.namespace, self.warn = rest, namespace, warn
+        self.rest, self.selector, self.namespace, self.warn = rest, selector, namespace, warn
         self.sees_all_pods = True
-        self._query = {"labelSelector": selector}
-
-    def nodes(self) -> list[ClusterNode]:
-        """All the nodes, with their pods."""
-        return self._with_pods(_beside(self._read_nodes, ()).result, False, lambda _: None, named=False)
-
-    def survey(
-        self, only: Sequence[str] = (), *, finished_pods: bool = False, budgets: bool = False, origins: bool = False
-    ) -> Survey:
-        """Reads the named nodes, or else all, with their pods and objects. The options add those parts of a survey."""
-        notes = _PodNotes(self._budgets() if budgets else {}, origins)
-        listing = _beside(self._read_topologies, only)
-        nodes = self._with_pods(_beside(self._read_nodes, only).result, finished_pods, notes.take, named=bool(only))
-        listed = listing.result()
-        topologies = {node.name: listed[node.name] for node in nodes if node.name in listed}
-        return self._survey(nodes, topologies, notes, finished_pods)
-
-    def survey_objects(self, only: Sequence[str]) -> Survey:
-        """Reads the named objects, or else all, with their nodes' pods. Of a Node it reads only the cordon."""
-        cordons = _beside(
-            self.names, NODES, "cordoned nodes aren't marked", {"fieldSelector": "spec.unschedulable=true"}
-        )
-        listing, notes = _beside(partial(self._read_topologies, only, required=True)), _PodNotes({}, origins=False)
-
-        def read_nodes() -> list[ClusterNode]:
-            topologies, cordoned = listing.result(), cordons.result()
-            return [ClusterNode(name, {}, cordoned=name in cordoned) for name in topologies]
-
-        nodes = self._with_pods(read_nodes, True, notes.take, named=bool(only))
-        return self._survey(nodes, listing.result(), notes, True)
 
     def node(self, name: str) -> Body:
         if body := self.rest.get(f"{NODES}/{segment(name)}"):
@@ -140,7 +78,7 @@ class Inventory:
     def waiting_pods(self, namespace: str | None) -> Iterator[Body]:
         """The pods without a node, in one namespace or in all. A stand-in is no workload, and is left out."""
         query = {"fieldSelector": "spec.nodeName=,status.phase=Pending", "labelSelector": f"!{names.STAND_IN_LABEL}"}
-        return self.rest.items(pods_path(namespace), query) if namespace else self._visible_pods(query)
+        return self.rest.items(pods_path(namespace), query) if namespace else self.pods(query)
 
     def follow_topologies(self, nodes: Collection[str]) -> Iterator[tuple[str, Topology | None]]:
         """Yields each node's object, and again at each change. None means that it was deleted."""
@@ -148,7 +86,7 @@ class Inventory:
         query = {"fieldSelector": f"metadata.name={wanted[0]}" if len(wanted) == 1 else None}
         present: set[str] = set()
         while True:
-            selected = self._selected()
+            selected = self.selected()
             for name, body in self.rest.follow(names.TOPOLOGIES_PATH, query, present):
                 if selected(name) and (name in nodes or not nodes):
                     yield from ((name, found) for found in (self.parsed(parse_topology, [body]) if body else [None]))
@@ -174,7 +112,7 @@ class Inventory:
 
     def our_objects(self) -> list[Body]:
         """The metadata of the objects that have this operator's label."""
-        query, selected = {"labelSelector": f"{names.MANAGED_BY_LABEL}={names.MANAGED_BY}"}, self._selected()
+        query, selected = {"labelSelector": f"{names.MANAGED_BY_LABEL}={names.MANAGED_BY}"}, self.selected()
         found = (body["metadata"] for body in self.rest.items(names.TOPOLOGIES_PATH, query, metadata_only=True))
         return [{key: data[key] for key in ("name", *_PRECONDITIONS)} for data in found if selected(data["name"])]
 
@@ -257,76 +195,13 @@ class Inventory:
         for body in bodies:
             try:
                 found = parse(body)
-            except _MALFORMED as error:
+            except MALFORMED as error:
                 cause = error if isinstance(error, ParseError) else f"it is malformed ({errors.quote(error)})"
                 self.warn(f"left out the object {body['metadata']['name']}: {cause}")
             else:
                 yield found
 
-    def _survey(
-        self, nodes: Sequence[ClusterNode], topologies: Mapping[str, Topology], notes: _PodNotes, finished_pods: bool
-    ) -> Survey:
-        """Completes a survey. An object that lags behind its pods gets a moment to catch up, and is read again."""
-        if (dra := self.dra_devices()) is not None:
-            nodes = [replace(node, dra=dra[node.name]) for node in nodes]
-        survey = Survey(nodes, topologies, notes.agents if self.sees_all_pods else None, notes.budgets, notes.origins)
-        if not (lagging := [node for node in nodes if survey.distrust(node) is Distrust.BEHIND]):
-            return survey
-        time.sleep(CATCH_UP_SECONDS)
-        fresh = {node.name: node for node in self._with_pods(lambda: lagging, finished_pods, notes.take, named=True)}
-        newer = self._read_topologies(fresh if len(fresh) <= _FEW_OBJECTS else ())
-        topologies = {name: newer.get(name, found) if name in fresh else found for name, found in topologies.items()}
-        return replace(survey, nodes=[fresh.get(node.name, node) for node in nodes], topologies=topologies)
-
-    def _read_topologies(self, only: Collection[str], *, required: bool = False) -> dict[str, Topology]:
-        """Reads the named objects, or else all. Unless they are `required`, it leaves out those that don't exist."""
-        get, selected = self._required_topology if required else self._topology, self._selected()
-        bodies = filter(None, map(get, dict.fromkeys(only))) if only else self.rest.items(names.TOPOLOGIES_PATH)
-        found = self.parsed(parse_topology, (body for body in bodies if selected(body["metadata"]["name"])))
-        return {topology.node: topology for topology in found}
-
-    def _read_nodes(self, only: Sequence[str]) -> list[ClusterNode]:
-        named = map(self.node, filter(self._selected(), dict.fromkeys(only))) if only else None
-        return list(self.parsed(parse_node, named or self.rest.items(NODES, self._query)))
-
-    def _with_pods(
-        self,
-        read_nodes: Callable[[], Sequence[ClusterNode]],
-        finished_pods: bool,
-        note: Callable[[Body], None],
-        *,
-        named: bool,
-    ) -> list[ClusterNode]:
-        """Adds the nodes' pods. A whole cluster's are read without waiting for the nodes, as they take the longest."""
-        versions = cache(lambda: {node.name: node.kubelet_version for node in read_nodes()})
-        with_unread_pods = set()
-
-        def parse(body: Body) -> CountedPod:
-            try:
-                note(body)
-                counted = count_pod(body)
-                return (
-                    count_pod(body, versions().get(counted.node or "", ())) if is_resizing(counted, body) else counted
-                )
-            except _MALFORMED:
-                with_unread_pods.add(body["spec"]["nodeName"])
-                raise
-
-        bodies = self._bound_pods(versions() if named or self._query["labelSelector"] else None, finished_pods)
-        pods = list(self.parsed(parse, bodies))
-        return [
-            node if self.sees_all_pods and node.name not in with_unread_pods else replace(node, all_pods_known=False)
-            for node in with_pods(read_nodes(), pods)
-        ]
-
-    def _bound_pods(self, nodes: Collection[str] | None, finished: bool) -> Iterator[Body]:
-        """Yields the pods of those nodes, or of all."""
-        few = nodes is not None and len(nodes) <= _FEW_NODES
-        for place in [f"spec.nodeName={name}" for name in nodes or ()] if few else ["spec.nodeName!="]:
-            bodies = self._visible_pods({"fieldSelector": place if finished else f"{place},{UNFINISHED}"})
-            yield from (body for body in bodies if nodes is None or body["spec"].get("nodeName") in nodes)
-
-    def _visible_pods(self, query: Query) -> Iterator[Body]:
+    def pods(self, query: Query) -> Iterator[Body]:
         """The pods that the user may list: those of all namespaces, or else of their own, or else none."""
         if self.sees_all_pods:
             with ignoring(HTTPStatus.FORBIDDEN):
@@ -339,29 +214,13 @@ class Inventory:
             return
         self.warn(f"you may not list pods, not even in the namespace {self.namespace}, so all pods are left out")
 
-    def _budgets(self) -> NamespaceBudgets:
+    def budgets(self) -> NamespaceBudgets:
         lack = "an eviction may be forbidden without a word of it here"
         return by_namespace(self.optional(parse_budget, "/apis/policy/v1/poddisruptionbudgets", lack) or ())
 
-    def _topology(self, node: str) -> Body | None:
-        return self.rest.get(f"{names.TOPOLOGIES_PATH}/{segment(node)}")
-
-    def _required_topology(self, node: str) -> Body:
-        if body := self._topology(node):
-            return body
-        raise ApiError(f"there is no {names.KIND} object named {node}; check the name, or run `nrt doctor`", 404)
-
-    def _selected(self) -> Callable[[str], bool]:
+    def selected(self) -> Callable[[str], bool]:
         """A test of whether the node of some name matches the selector. The objects don't carry its labels."""
-        if not self._query["labelSelector"]:
+        if not self.selector:
             return lambda _: True
-        matching = {body["metadata"]["name"] for body in self.rest.items(NODES, self._query, metadata_only=True)}
-        return lambda name: name in matching
-
-
-def _beside(read: Callable[..., T], *arguments: object) -> Future[T]:
-    """Reads in another thread, so that the server prepares two lists at once."""
-    pool = ThreadPoolExecutor(1)
-    started = pool.submit(read, *arguments)
-    pool.shutdown(wait=False)
-    return started
+        matching = self.rest.items(NODES, {"labelSelector": self.selector}, metadata_only=True)
+        return {body["metadata"]["name"] for body in matching}.__contains__

@@ -149,4 +149,6 @@ def test_a_refusal_is_counted_once_and_not_again_after_a_restart():
     for kind in ("ADDED", "MODIFIED", "DELETED"):
         pods.apply(kind, refused("now", "OutOfcpu"))
         pods.apply(kind, refused("evicted", "Evicted"))
-    assert reasons == ["OutOf"]
+        pods.apply(kind, refused("pooled", "EmptyPodSharedPoolError"))
+        pods.apply(kind, refused("gated", "PodLevelResourcesNotSupported"))
+    assert reasons == ["OutOf", "EmptyPodSharedPoolError", "PodLevelResourcesNotSupported"]

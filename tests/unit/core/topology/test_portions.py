@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from nrt_operator.core.accounting.snapshot import KubeletConfig
 from nrt_operator.core.admission.state import read_state
 from nrt_operator.core.cluster.occupancy import find_portions
+from nrt_operator.core.topology.coverage import pod_token
 from nrt_operator.core.topology.document import Options, describe, published_attributes
 from nrt_operator.core.topology.portions import decode_portions
 from nrt_operator.core.topology.reading import parse_topology
@@ -69,6 +71,19 @@ def test_a_zone_whose_total_has_drifted_is_free_to_join_a_group():
     topology = published(pods=[], listed=[], ledgers=ledgers({}, {1: 5}))
     assert topology.zones[1].figures("memory").available == 95
     assert (read_state(topology).memory.groups, read_state(published()).memory.groups) == ((0, 0), (3, 3))
+
+
+def test_a_pod_is_not_covered_while_its_memory_is_only_in_the_totals():
+    def admitting(recorded):
+        files = ledgers({"uid-new": {"a": recorded}}, {1: 5}, balanced=bool(recorded.memory))
+        return published(
+            pods=[pod("new", admitted=False)], listed=[], ledgers=files, config=KubeletConfig("restricted")
+        )
+
+    halfway, done = admitting(grant("8")), admitting(grant("8", {1: 5}))
+    assert halfway.zones == done.zones
+    assert (read_state(halfway).memory.groups, halfway.covered) == ((0, 0), frozenset())
+    assert (read_state(done).memory.groups, done.covered) == ((0, 2), {pod_token("uid-new")})
 
 
 def test_the_object_says_when_a_pod_that_looks_live_has_lost_its_cpus_to_another():

@@ -117,6 +117,18 @@ def test_watch_tells_of_an_object_that_was_deleted_between_two_watches(cluster, 
     assert watcher.log.endswith("was deleted.\n")
 
 
+@pytest.mark.cluster(version="1.34.3", kubelet={"featureGates": {"PodLevelResources": False}})
+def test_a_refusal_for_a_feature_gate_is_foreseen_counted_and_explained(cluster, agent):
+    agent.start()
+    reason, whole = "PodLevelResourcesNotSupported", {"limits": {"cpu": "2", "memory": "1Gi"}}
+    pod = manifest("whole", container("app", 2), resources=whole)
+    assert verdict(cluster, pod)["kubelet"]["reason"] == reason
+    create(cluster, pod)
+    assert settle(cluster, "whole", "Failed")["reason"] == reason
+    wait("the count", lambda: agent.metric("nrt_refused_pods_total", reason=reason) == 1)
+    assert "PodLevelResources off" in items(cluster, "explain", "whole", code=1)[0]["refused"]["cause"]
+
+
 @pytest.mark.cluster(kubelet={"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}})
 def test_explain_gives_the_likely_cause_of_a_refusal(cluster, agent, topology):
     def refused(name, cause, *containers, **spec):

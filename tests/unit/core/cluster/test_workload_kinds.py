@@ -125,6 +125,20 @@ def test_a_null_is_a_key_that_is_not_there():
     assert "nodeSelector" not in template.body["spec"]
 
 
+@pytest.mark.parametrize(
+    ("workload", "selector"),
+    [
+        (document(RAY, "RayCluster", **ray()), "ray.io/cluster=it"),
+        (document(KUBEFLOW, "PyTorchJob", pytorchReplicaSpecs={"Worker": T}), "training.kubeflow.org/job-name=it"),
+        (document("batch.volcano.sh/v1alpha1", "Job", tasks=[T]), "volcano.sh/job-name=it"),
+        (document("batch/v1", "Job", **T), None),
+        (document(RAY, "RayCluster", **ray()) | {"metadata": {"name": "it,other"}}, None),
+    ],
+)
+def test_a_running_custom_workload_is_found_by_its_controllers_label(workload, selector):
+    assert {template.own_pods for template in read(workload).templates} == {selector}
+
+
 def test_several_files_are_one_bundle():
     runtime = {"kind": "RuntimeClass", "metadata": {"name": "kata"}, "overhead": {"podFixed": {"cpu": "50m"}}}
     bundle = read_bundle([("a", [runtime]), ("b", [{"kind": "DeploymentList", "items": [{"spec": T}]}])])

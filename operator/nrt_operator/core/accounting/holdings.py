@@ -88,8 +88,7 @@ def are_recorded(holdings: Iterable[Holding], ledgers: Ledgers) -> bool:
 
     A pod that the kubelet has purged holds until the API shows its end, though what it had may be another's by then.
     """
-    entries = ((ledgers.pods.get(holding.uid or "", {}), holding.grants) for holding in holdings)
-    return all(recorded == grants or _covers(recorded, grants, ledgers) for recorded, grants in entries)
+    return all(_covers(ledgers.pods.get(holding.uid or "", {}), holding.grants, ledgers) for holding in holdings)
 
 
 def _live_holdings(
@@ -142,7 +141,7 @@ def _ended_holdings(snapshot: Snapshot, live_uids: Set[str | None]) -> Iterator[
 
 def _covers(recorded: Grants, listed: Grants, ledgers: Ledgers) -> bool:
     """Whether an entry has all that is listed. A pod can be listed halfway through admission, with less."""
-    return all(
+    return recorded == listed or all(
         not (ledger and reported) or reported == entered
         for name, grant in listed.items()
         for ledger, reported, entered in zip(

@@ -59,7 +59,29 @@ class Planner:
             going = _leaving_below(home, pod) or any(map(claim.dooms, home.live_pods))
             if plan or lagging or going or home.is_catching_up(self._cluster.clock()):
                 return plan, lagging | ({claim.node} if home.departed_since is not None else set())
+            if self._has_room(pod, home):  # The scheduler looked before the last victim had gone.
+                return None, {claim.node}
         return await self._best(pod, offers)
+
+    async def with_room_unseen(self, pod: WatchedPod, offers: Offers, plan: Plan) -> set[str]:
+        """Names the nodes that have room, or are about to, and changed too late for the scheduler to offer them.
+
+        The plan's own node is named too if it changes meanwhile.
+        """
+        since, pacer, found = self._cluster.clock() - RECENT_SECONDS, Pacer(), set()
+        for state in [state for state in self._cluster.nodes.values() if state.changed_at > since]:
+            await pacer.pause_if_due()
+            if state.name not in offers and self._has_room(pod, state, or_emptying=True):
+                found.add(state.name)
+        planned = self._cluster.nodes.get(plan.node)
+        return found if planned and planned.revision == plan.revision else found | {plan.node}
+
+    def _has_room(self, pod: WatchedPod, state: NodeState, *, or_emptying: bool = False) -> bool:
+        """Whether the node would take the pod as it is. With `or_emptying`, zones that are yet to show free count."""
+        now = self._cluster.clock()
+        passes = self._judge.ruling(pod, state, outranking(state, pod)).rejection is None
+        hopeful = passes or (or_emptying and state.is_emptying(now))
+        return hopeful and still_stands(pod, state, ()) and fits_node_wide(pod.template, state.full_model(now))
 
     async def _best(self, pod: WatchedPod, offers: Offers) -> tuple[Plan | None, set[str]]:
         hopeful, lagging = await self._hopeful(pod, offers)
@@ -105,10 +127,7 @@ class Planner:
         roomy = {name for name, ruling in zip(rejected, rulings, strict=True) if ruling.rejection is None}
         for name, chosen in offers.items():
             state = self._cluster.nodes.get(name)
-            if state is None or _all_live(state, chosen) or not still_stands(pod, state, ()):
-                continue
-            passes = self._judge.ruling(pod, state, outranking(state, pod)).rejection is None
-            if passes and fits_node_wide(pod.template, state.full_model(self._cluster.clock())):
+            if state and not _all_live(state, chosen) and self._has_room(pod, state):
                 roomy.add(name)
         return roomy
 

@@ -27,7 +27,7 @@ SETTLE_SECONDS = 0.15
 FRESH_SECONDS = 10.0  # After this, the nodes that passed the scheduler's filters may no longer do.
 RETRY_POLL_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 60
-PATIENT_RETRIES = 2  # In a busy cluster some node is always emptying, and a preemption can't wait for them all.
+PATIENCE_SECONDS = 2.0  # In a busy cluster some node is always emptying, and a preemption can't wait for them all.
 
 logger = logging.getLogger(__name__)
 
@@ -157,16 +157,15 @@ class Preemptor:
             self._health.report("preempt", None)
 
     async def _plan(self, entry: Waiting, offers: Offers) -> Plan | None:
+        """Plans, and puts the preemption off for a moment where room seems to be coming free without it."""
         plan, lagging = await self._planner.plan(entry.pod, offers)
-        if plan and plan.victims and entry.retries < PATIENT_RETRIES and any(map(self._is_emptying, lagging)):
-            plan = None
+        if plan and plan.victims and (now := self._cluster.clock()) < entry.put_off_since + PATIENCE_SECONDS:
+            # Victims that the scheduler has just chosen rest on a fresh look. The nodes that it offered earlier don't.
+            unseen = set() if offers[plan.node] else await self._planner.with_room_unseen(entry.pod, offers, plan)
+            if unseen or any(state.is_emptying(now) for state in filter(None, map(self._cluster.nodes.get, lagging))):
+                plan, lagging, entry.put_off_since = None, lagging | unseen, min(now, entry.put_off_since)
         self._retry_later(entry, frozenset(() if plan else lagging), offers)
         return plan
-
-    def _is_emptying(self, node: str) -> bool:
-        """Whether a pod has just left the node, so that its next figures may show room for which nobody need go."""
-        state = self._cluster.nodes.get(node)
-        return bool(state and state.departed_since is not None and state.is_catching_up(self._cluster.clock()))
 
     def _retry_later(self, entry: Waiting, nodes: frozenset[str], offers: Offers) -> None:
         """Replaces the pod's retry, or with no nodes ends it. The pause grows with each one."""

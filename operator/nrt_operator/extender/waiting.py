@@ -24,6 +24,7 @@ class Waiting:
     not_before: float = -math.inf  # For the next wake-up
     rejected_at: float = -math.inf
     preempted_at: float = -math.inf  # When victims were last chosen for it
+    put_off_since: float = math.inf  # When a preemption for it first gave way to room that was coming free
     was_unschedulable: bool = False  # Before the first rejection that is yet to be considered
     in_filter: asyncio.Future[None] | None = None  # Done unless the scheduler waits for a filter for it
     retries: int = 0  # Of a preemption that was turned down on lagging figures

@@ -107,6 +107,10 @@ class NodeState:
         """Whether the figures are about to show a pod's start or end."""
         return now < self.stale_from < math.inf
 
+    def is_emptying(self, now: float) -> bool:
+        """Whether a pod has just left, so that the next figures may show room for which nobody need go."""
+        return self.departed_since is not None and self.is_catching_up(now)
+
     def is_unsettled(self, now: float) -> bool:
         return bool(self.queued) or self.is_catching_up(now)
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nrt_operator.core.values import names
-from nrt_operator.extender import planner, verbs
+from nrt_operator.extender import planner, preemptor, verbs
 from nrt_operator.extender.judge import CLAIMED
 from nrt_operator.live.cluster_state import NOMINATION_SECONDS
 from nrt_operator.live.node_state import STALE_SECONDS
@@ -274,6 +274,38 @@ def test_nobody_goes_if_room_has_come_free_since_the_attempt(clock):
     rig = Rig(clock).sync(*fragmented(), topology("b", (0, 0)))
     asyncio.run(main())
     assert rig.sent == [("PATCH", "urgent")]
+
+
+@pytest.mark.parametrize("shown", [True, False], ids=["the figures show it", "they lag"])
+def test_nobody_goes_if_room_has_come_free_on_a_node_that_the_scheduler_still_took_for_full(clock, shown):
+    figures, ended, top = occupied("a", [p("ended", 100, 14)], [p("top", 100, 14)])
+    rig = Rig(clock).sync(figures, ended, top, *fragmented("b"))
+    clock.now += planner.RECENT_SECONDS + 1
+    rig.see(ended, "DELETED")
+    if shown:
+        rig.see(occupied("a", [], [top])[0])
+    assert attempt(rig, URGENT, "b") == []
+
+
+def test_room_that_the_scheduler_never_offers_puts_a_preemption_off_only_for_a_moment(clock):
+    rig = Rig(clock).sync(topology("a", (16, 16)), *fragmented("b"))
+    deleted = []
+    for _ in range(3):
+        clock.now += 0.6 * preemptor.PATIENCE_SECONDS
+        rig.see(topology("a", (16, 16 - len(deleted) - 1)))
+        deleted.append(attempt(rig, URGENT, "b"))
+    assert deleted == [[], [], ["younger"]]
+
+
+@pytest.mark.parametrize("asked_by", ["the verb", "a rejection"])
+def test_no_second_preemption_starts_once_the_first_has_made_room(clock, asked_by):
+    figures, cheap, top = occupied("a", [p("cheap", 0, 14)], [p("top", 100, 14)])
+    rig = Rig(clock).sync(figures, cheap, top, *fragmented("b"), *occupied("c", [p("x", 1, 14)], [p("y", 100, 14)]))
+    assert review(rig, URGENT, a=["cheap"]) == {"a": (["cheap"], 0)}
+    rig.see(cheap, "DELETED")
+    rig.see(occupied("a", [], [top])[0])
+    clock.now += planner.RECENT_SECONDS + 1
+    assert not (review(rig, URGENT, c=["x"]) if asked_by == "the verb" else attempt(rig, URGENT, "b"))
 
 
 def test_of_two_equal_nominees_with_room_for_one_the_first_goes(clock):

@@ -13,6 +13,7 @@ from .api import TOPOLOGIES
 from .cluster import Cluster
 from .fleet import Fleet
 from .pods import container, delete, manifest, run, settle
+from .priorities import priority_class
 from .program import LOGS
 from .random_pods import GPU
 from .waiting import wait
@@ -24,7 +25,6 @@ RESIDENTS = (
     manifest("db-1", container("app", 15), nodeName="n2"),
 )
 ARRIVALS = ("train-0", "train-1")
-PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 LIST_PODS = (
     "kubectl get pods -o custom-columns=NAME:.metadata.name,SCHEDULER:.spec.schedulerName,NODE:.spec.nodeName,"
     "PHASE:.status.phase,REASON:.status.reason"
@@ -93,8 +93,7 @@ def demonstrate(fleet: Fleet, drawing: Path | None = None) -> None:
     _show(cluster, "nrt explain --drain n0", exit_code=1)
 
     _say("Pod `urgent` wants 12 CPUs too, and has a higher priority. One pod is preempted to free a zone for it.")
-    cluster.api.create(PRIORITY_CLASSES, {"metadata": {"name": "demo-urgent"}, "value": 1000})
-    fleet.submit(manifest("urgent", container("app", 12), priorityClassName="demo-urgent"))
+    fleet.submit(manifest("urgent", container("app", 12), priorityClassName=priority_class(cluster.api, 1000)))
     settle(cluster, "urgent", "Running")
     _show(cluster, LIST_PODS)
 

@@ -4,6 +4,7 @@ import importlib
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -69,6 +70,7 @@ def _without_traceback() -> Iterator[None]:
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:
+        warnings.simplefilter("ignore", RuntimeWarning)  # It may have come between making a coroutine and starting it.
         raise click.exceptions.Exit(128 + signal.SIGINT) from None
     except OSError as error:
         if sys.stdout is sys.__stdout__:  # Python would try to flush it again as it exits.

@@ -27,6 +27,24 @@ def test_a_full_disk_is_one_line():
     assert (result.returncode, result.stderr) == (2, "Error: can't write the output: No space left on device\n")
 
 
+def test_ctrl_c_just_before_a_request_starts_exits_quietly_with_130(tmp_path):
+    script = """
+from nrt_operator.cli.main import main
+from nrt_operator.kube.blocking_client import BlockingClient
+def interrupted(client, call):
+    raise KeyboardInterrupt
+BlockingClient._start = interrupted
+main()
+"""
+    (tmp_path / "config").write_text(
+        "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\n"
+        "clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1'}}]"
+    )
+    command = [sys.executable, "-c", script, "zones", f"--kubeconfig={tmp_path}/config"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.stderr, result.returncode) == ("", 130)
+
+
 def test_ctrl_c_during_a_request_exits_quietly_with_130(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         cluster = f"{{name: c, cluster: {{server: 'http://127.0.0.1:{server.getsockname()[1]}'}}}}"
